@@ -1,0 +1,69 @@
+"""Linear surrogate attacks: the exact minimum of ⟨QH, Y_u⟩ over labels H within k changes of Y_l."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from lp_jax.attacks.selection import cheapest_flips, top_k
+from lp_jax.attacks.targets import TargetRule, allowed_tiers, any_class
+from lp_jax.attacks.task import Attack, Poison, Task, compiled
+from lp_jax.graph import Graph
+from lp_jax.surrogates import Surrogate
+
+
+@jax.default_matmul_precision("highest")
+def label_gradient(
+    influence: Float[Array, "nodes pool"], belief: Float[Array, "nodes classes"]
+) -> Float[Array, "pool classes"]:
+    """G = QᵀY_u, so that the objective is ⟨H, G⟩."""
+    return influence.T @ belief
+
+
+def flip_costs(
+    gradient: Float[Array, "pool classes"], labels: Int[Array, "pool"]
+) -> Float[Array, "pool classes"]:
+    """G[l, t] − G[l, y]: what changing node l from its class y to t adds to the objective."""
+    return gradient - jnp.take_along_axis(gradient, labels[:, None], 1)
+
+
+def fixed_target_costs(
+    influence: Float[Array, "nodes pool"],
+    labels: Float[Array, "pool classes"],
+    targets: Float[Array, "pool classes"],
+    belief: Float[Array, "nodes classes"],
+) -> Float[Array, "pool"]:
+    """c_l = Σᵢⱼ Q_il P_lj R_ij, with P = Ỹ − Y_l and R = Y_u. All labels are one-hot."""
+    return (label_gradient(influence, belief) * (targets - labels)).sum(-1)
+
+
+def optimal_flips(
+    influence: Float[Array, "nodes pool"],
+    labels: Float[Array, "pool classes"],
+    targets: Float[Array, "pool classes"],
+    belief: Float[Array, "nodes classes"],
+    budget: ArrayLike,
+) -> Bool[Array, "pool"]:
+    """Proposition 1: for fixed targets, poison the nodes with the k smallest negative `fixed_target_costs`.
+
+    The mask has fewer than k nodes if fewer costs are negative.
+    """
+    costs = fixed_target_costs(influence, labels, targets, belief)
+    return top_k(-costs, budget) & (costs < 0)
+
+
+def linear(surrogate: Surrogate, targets: TargetRule = any_class) -> Attack:
+    """The attack on a surrogate that is linear in the labels (Lingam et al., ICLR 2024).
+
+    A flip's cost does not depend on the other flips, so a sort solves the integer program. The key is unused.
+    """
+
+    @compiled
+    @jax.default_matmul_precision("highest")
+    def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
+        influence = surrogate(graph, task.view)
+        costs = flip_costs(label_gradient(influence, task.one_hot(task.belief)), task.labels)
+        tiers = allowed_tiers(targets, task, influence[task.pool] @ task.one_hot(task.labels))
+        return task.poison(cheapest_flips(costs, tiers, task.labels, budget), jnp.isfinite(costs).all())
+
+    return attack

@@ -1,0 +1,31 @@
+"""Choosing k of L, for a k that may be traced."""
+
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from lp_jax.attacks.targets import FORBIDDEN, Tiers
+
+
+def top_k(scores: Float[Array, "n"], k: ArrayLike, tiers: Int[Array, "n"] | None = None) -> Bool[Array, "n"]:
+    """A mask of the k highest scores, ties to the lower index. With `tiers`, lower tiers go first."""
+    if tiers is None:
+        return jnp.argsort(-scores, stable=True).argsort() < k
+    return (jnp.lexsort((-scores, tiers)).argsort() < k) & (tiers < FORBIDDEN)
+
+
+def best_targets(
+    costs: Float[Array, "pool classes"], tiers: Tiers
+) -> tuple[Int[Array, "pool"], Int[Array, "pool"]]:
+    """For each node, the cheapest class of its lowest tier, and that tier."""
+    tier = tiers.min(-1)
+    return jnp.where(tiers == tier[:, None], costs, jnp.inf).argmin(-1), tier
+
+
+def cheapest_flips(
+    costs: Float[Array, "pool classes"], tiers: Tiers, labels: Int[Array, "pool"], budget: ArrayLike
+) -> Int[Array, "pool"]:
+    """The labels after the `budget` cheapest flips of negative cost, tier by tier and one to a node."""
+    target, tier = best_targets(costs, jnp.where(costs < 0, tiers, FORBIDDEN))
+    chosen = top_k(-costs[jnp.arange(len(labels)), target], budget, tier)
+    return jnp.where(chosen, target, labels).astype(labels.dtype)

@@ -1,0 +1,168 @@
+"""The `lp-jax` command."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import lp_jax as lp
+from lp_jax.cli.terminal import plain, progress_bar, say, show
+from lp_jax.datasets import named
+from lp_jax.errors import InputError
+from lp_jax.evaluation.protocol import KNOWLEDGE, PRESETS
+from lp_jax.study import catalog
+
+app = typer.Typer(
+    help="Label poisoning of graph neural networks: attacks, defences and a fair evaluation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+DATASET = "A name from `lp-jax list`."
+ATTACK = "A name from `lp-jax list`."
+BUDGET = "A share of the pool such as 10%, or a count such as 28."
+PoolSize = Annotated[int | None, typer.Option(help="Labels that the defender holds. [default: 40 per class]")]
+Knowledge = Annotated[str, typer.Option(help=f"What the attacker knows: {', '.join(KNOWLEDGE)}.")]
+Seed = Annotated[int, typer.Option(help="The same seed draws the same splits in every command.")]
+Many = list[str] | None
+
+
+@app.command()
+def run(
+    dataset: Annotated[Many, typer.Option(help=f"{DATASET} [default: synthetic]")] = None,
+    attack: Annotated[
+        Many, typer.Option(help=f"{ATTACK} [default: {', '.join(catalog.DEFAULT_ATTACKS)}]")
+    ] = None,
+    budget: Annotated[Many, typer.Option(help=f"{BUDGET} [default: {catalog.DEFAULT_BUDGET}]")] = None,
+    victim: Annotated[Many, typer.Option(help=f"{ATTACK} [default: gcn]")] = None,
+    poison: Annotated[Many, typer.Option(help="A poison file to evaluate, on its own pools.")] = None,
+    protocol: Annotated[str, typer.Option(help=f"One of {', '.join(PRESETS)}.")] = "standard",
+    splits: Annotated[int | None, typer.Option(help="Another number of splits than the protocol's.")] = None,
+    pool_size: PoolSize = None,
+    knowledge: Knowledge = "true-labels",
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for results.csv. A repeated run resumes.")
+    ] = None,
+) -> None:
+    """Score attacks against tuned victims. Options that name things may be repeated."""
+    from lp_jax.study.poison_file import read_poisons
+    from lp_jax.study.tables import accuracy_tables
+
+    if not dataset and not poison:
+        say("No --dataset given: using the built-in synthetic graph.")
+    graphs = read_poisons(
+        poison or [], [lp.load(name) for name in dict.fromkeys(dataset or ([] if poison else ["synthetic"]))]
+    )
+    sweeps = [
+        lp.plan(
+            data,
+            attack,
+            budget or catalog.DEFAULT_BUDGET,
+            victim or "gcn",
+            protocol=protocol,
+            splits=splits,
+            pool_size=pool_size,
+            knowledge=knowledge,
+            seed=seed,
+            poisons=poisons,
+            out=out,
+        )
+        for data, poisons in graphs.items()
+    ]
+    failures: dict[str, BaseException] = {}
+    for data, sweep in zip(graphs, sweeps, strict=True):
+        try:
+            with progress_bar(data.name) as progress:
+                results = sweep.run(progress)
+        except lp.SweepError as error:
+            say(error)
+            results = error.results
+            failures |= error.failures
+        for table in accuracy_tables(results):
+            show(table)
+    if failures:
+        raise typer.Exit(2 if all(isinstance(error, InputError) for error in failures.values()) else 1)
+    if out is not None:
+        say(f"Wrote {out / 'results.csv'}.")
+
+
+@app.command("attack")
+def poison_pools(
+    dataset: Annotated[str, typer.Option(help=DATASET)],
+    attack: Annotated[str, typer.Option(help=ATTACK)],
+    budget: Annotated[str, typer.Option(help=BUDGET)],
+    out: Annotated[Path, typer.Option(help="The poison file to write (JSON).")],
+    splits: Annotated[int, typer.Option(help="How many pools to poison.")] = 10,
+    pool_size: PoolSize = None,
+    knowledge: Knowledge = "true-labels",
+    seed: Seed = 0,
+) -> None:
+    """Write an attack's poisoned labels to a file."""
+    from lp_jax.study.files import require_writable
+
+    require_writable(out)
+    data = lp.load(dataset)
+    with progress_bar(attack) as progress:
+        poison = lp.make_poison(
+            data,
+            attack,
+            budget,
+            splits=splits,
+            pool_size=pool_size,
+            knowledge=knowledge,
+            seed=seed,
+            progress=progress,
+        )
+    lp.write_poison(out, data, poison)
+    flips = (poison.labels != data.labels[poison.pools]).sum(1).mean()
+    say(f"Wrote {out}: on average {flips:g} of {poison.pools.shape[1]} labels flipped.")
+
+
+@app.command()
+def inspect(
+    dataset: Annotated[str, typer.Argument(help=DATASET)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show a graph's sizes as the attacks will see them, and what was tidied."""
+    facts = lp.load(dataset).describe()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            _print_list(name.replace("_", " "), value or {"nothing": ""})
+        else:
+            print(f"{name.replace('_', ' ')}: {value}")
+
+
+def _print_list(title: str, entries: dict[str, Any]) -> None:
+    print(f"{title}:")
+    for name, about in entries.items():
+        print(plain(f"  {name:<20} {about}").rstrip())
+
+
+@app.command("list")
+def list_names() -> None:
+    """Show the names of the datasets, attacks, victims and protocols."""
+    _print_list("datasets", {"synthetic": "built in"} | {name: s.credit for name, s in named.SOURCES.items()})
+    _print_list("attacks", {name: entry.about for name, entry in catalog.ATTACKS.items()})
+    _print_list("victims", {name: entry.about for name, entry in catalog.VICTIMS.items()})
+    _print_list(
+        "protocols",
+        {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in PRESETS.items()},
+    )
+    _print_list("knowledge", KNOWLEDGE)
+
+
+def main() -> None:
+    """Run the command. Bad input gives one message and status 2."""
+    try:
+        app()
+    except (InputError, OSError, FloatingPointError) as error:
+        say(f"lp-jax: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,67 @@
+"""Printing: results to standard output, progress and messages to standard error."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from lp_jax.study.tables import Table
+
+
+def plain(text: object) -> str:
+    """Text with its control characters spelled out, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def say(message: object) -> None:
+    """A message for the person, not a result."""
+    print(plain(message), file=sys.stderr)
+
+
+def show(table: "Table") -> None:
+    """A table, at its full width: a figure is never cut short or wrapped."""
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, name in enumerate(table.header):
+        grid.add_column(Text(plain(name)), justify="right" if place else "left")
+    for row in table.rows:
+        grid.add_row(*(Text(plain(cell)) for cell in row))
+    print(plain(table.title), plain(table.caption), "", sep="\n")
+    Console(width=10_000).print(grid)
+    print()
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar with the time left; in a log file, a line for each tenth of the work."""
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        "left:",
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns,
+        console=console,
+        redirect_stdout=False,
+        speed_estimate_period=600,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task(plain(label), total=None)
+
+        def update(done: int, total: int) -> None:
+            before = bar.tasks[0].completed
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and 10 * done // total > 10 * before // total:
+                left = bar.tasks[0].time_remaining
+                say(f"{label}: {done}/{total} splits" + (f", about {left:.0f} s left" if left else ""))
+
+        yield update

@@ -1,0 +1,1 @@
+"""Host side: reading, checking and tidying graphs."""

@@ -1,0 +1,1 @@
+"""Splits, threat models and the protocol: the only code that reads true test labels."""

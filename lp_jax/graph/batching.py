@@ -1,0 +1,58 @@
+"""Pytrees with a leading axis, and how `vmap` runs over them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_batching import custom_vmap
+
+Tree = TypeVar("Tree")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """One element, or a slice, of a pytree with a leading axis."""
+    if isinstance(index, int) and not -(size := len(jax.tree.leaves(tree)[0])) <= index < size:
+        raise IndexError(f"Index {index} is outside a batch of {size}.")  # JAX would clamp it
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def stack(trees: Sequence[Tree]) -> Tree:
+    """Pytrees of one shape as one pytree with a leading axis. Runs on the host."""
+    return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *trees)
+
+
+def loop_on_cpu(function: Function) -> Function:
+    """Make `vmap(function)` a compiled loop on a CPU, and a true batch on an accelerator.
+
+    One attack or fit stays in a core's cache and stops when it is done; a batch of them does neither, and
+    multiplies the memory. Arguments are positional. The plain function remains as `__wrapped__`.
+    """
+    looped = custom_vmap(function)
+
+    @looped.def_vmap
+    def rule(_size: int, batched: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(list(arguments))
+        flags = jax.tree.leaves(list(batched))
+
+        def call(target: Callable[..., Any], moving: list[jax.Array]) -> Any:
+            rest = iter(moving)
+            return target(
+                *structure.unflatten(next(rest) if f else x for x, f in zip(leaves, flags, strict=True))
+            )
+
+        result = jax.lax.platform_dependent(
+            [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag],
+            cpu=functools.partial(jax.lax.map, functools.partial(call, looped)),
+            default=jax.vmap(functools.partial(call, function)),
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    @functools.wraps(function)
+    def wrapped(*arguments: Any) -> Any:
+        return looped(*arguments)
+
+    return cast(Function, wrapped)

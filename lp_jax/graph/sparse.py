@@ -1,0 +1,172 @@
+"""A sparse matrix whose product with a dense one is fast under `jit`, `vmap` and `grad`.
+
+Each row is cut into chunks of a fixed width. A product is `width` gathers, which XLA fuses into one
+vectorised pass, and a short segment sum over the chunks. That is plain XLA on every platform, and on a
+CPU it beats `jax.experimental.sparse.BCSR`. The transpose is stored too, so a gradient costs one more
+such product instead of a scatter over all entries.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+
+class Chunks(struct.PyTreeNode):
+    """The entries of a matrix, row by row. Padding has the value zero."""
+
+    rows: Int[Array, "chunks"]
+    columns: Int[Array, "chunks width"]
+    values: Float[Array, "chunks width"]
+
+
+class Sparse(struct.PyTreeNode):
+    """A sparse matrix. `matrix @ dense` and `matrix.T @ dense` have reverse derivatives of any order."""
+
+    entries: Chunks
+    transposed: Chunks
+    shape: tuple[int, int] = struct.field(pytree_node=False)
+
+    @property
+    def T(self) -> "Sparse":
+        return Sparse(self.transposed, self.entries, (self.shape[1], self.shape[0]))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.entries.values.dtype
+
+    def __matmul__(self, dense: Float[Array, "columns ..."]) -> Float[Array, "rows ..."]:
+        if dense.shape[0] != self.shape[1]:
+            raise ValueError(f"Cannot multiply a {self.shape} matrix by one of shape {dense.shape}.")
+        flat = jnp.asarray(dense, jnp.result_type(dense, self.dtype)).reshape(len(dense), -1)
+        return _product(self, flat).reshape(self.shape[0], *dense.shape[1:])
+
+    def map_values(self, change: Callable[[Array, Array, Array], Array]) -> "Sparse":
+        """Apply `change(row, column, value)` to every entry. It must leave zeros at zero."""
+        ahead, back = self.entries, self.transposed
+        return self.replace(
+            entries=ahead.replace(values=change(ahead.rows[:, None], ahead.columns, ahead.values)),
+            transposed=back.replace(values=change(back.columns, back.rows[:, None], back.values)),
+        )
+
+    def triplets(self) -> tuple[Int[Array, "entries"], Int[Array, "entries"], Float[Array, "entries"]]:
+        """Row, column and value of each entry, sorted by row. Entries of value zero are padding."""
+        chunks = self.entries
+        return chunks.rows.repeat(chunks.columns.shape[1]), chunks.columns.ravel(), chunks.values.ravel()
+
+
+class Chain(struct.PyTreeNode):
+    """The product `left @ right`, applied one factor at a time because multiplying it out would fill it."""
+
+    left: Sparse
+    right: "Matrix"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.shape[0], self.right.shape[1]
+
+    def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
+        return self.left @ (self.right @ dense)
+
+
+Matrix = Sparse | jax.Array
+
+
+def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
+    """The matrix as an ordinary array."""
+    if not isinstance(matrix, Sparse):
+        return matrix
+    rows, columns, values = matrix.triplets()
+    return jnp.zeros(matrix.shape, matrix.dtype).at[rows, columns].add(values)
+
+
+def _rows_of(array: Array, index: Array) -> Array:
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@jax.custom_vjp
+@jax.jit
+def _product(matrix: Sparse, right: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
+    chunks = matrix.entries
+    # Unrolled on purpose: XLA does not vectorise a gather inside a reduction.
+    terms = [
+        chunks.values[:, slot, None] * _rows_of(right, chunks.columns[:, slot])
+        for slot in range(chunks.columns.shape[1])
+    ]
+    return jax.ops.segment_sum(
+        sum(terms[1:], terms[0]),
+        chunks.rows,
+        matrix.shape[0],
+        indices_are_sorted=True,
+        mode="promise_in_bounds",
+    )
+
+
+def _product_backward(saved: tuple[Sparse, Array], cotangent: Array) -> tuple[Sparse, Array]:
+    matrix, right = saved
+    chunks = matrix.entries
+    # Compiled away unless the caller differentiates with respect to the matrix's values.
+    values = (_rows_of(cotangent, chunks.rows)[:, None] * _rows_of(right, chunks.columns)).sum(-1)
+    nothing = jax.tree.map(lambda _: None, matrix)
+    change = nothing.replace(entries=nothing.entries.replace(values=values.astype(matrix.dtype)))
+    return change, _product(matrix.T, cotangent)
+
+
+_product.defvjp(lambda matrix, right: (_product(matrix, right), (matrix, right)), _product_backward)
+
+
+def chunk_width(matrix: sp.csr_array) -> int:
+    """The width that suits the matrix's mean row: wider wastes padding, narrower lengthens the sum."""
+    mean = matrix.nnz / max(matrix.shape[0], 1)
+    return 12 if mean >= 24 else 8 if mean >= 10 else 4
+
+
+def count_chunks(matrix: sp.csr_array, width: int) -> int:
+    """How many chunks the matrix's rows need."""
+    return int((-(-np.diff(matrix.indptr) // width)).sum())
+
+
+def _pack(matrix: sp.csr_array, last_row: int, width: int, capacity: int | None) -> Chunks:
+    matrix = matrix.sorted_indices()
+    lengths = np.diff(matrix.indptr)
+    counts = -(-lengths // width)
+    used = int(counts.sum())
+    size = max(used if capacity is None else capacity, 1)
+    slots = np.arange(matrix.nnz) + np.repeat(
+        (counts.cumsum() - counts) * width - matrix.indptr[:-1], lengths
+    )
+    rows = np.full(size, last_row, np.int32)
+    rows[:used] = np.repeat(np.arange(len(counts)), counts)
+    columns, values = np.zeros(size * width, np.int32), np.zeros(size * width, matrix.dtype)
+    columns[slots], values[slots] = matrix.indices, matrix.data
+    return Chunks(*jax.device_put((rows, columns.reshape(size, width), values.reshape(size, width))))
+
+
+def from_scipy(
+    matrix: sp.csr_array,
+    shape: tuple[int, int] | None = None,
+    width: int | None = None,
+    capacity: tuple[int | None, int | None] = (None, None),
+) -> Sparse:
+    """Pack a matrix on the host, padded to `shape` and to `capacity` chunks (its own, its transpose's)."""
+    rows, columns = shape or matrix.shape
+    width = width or chunk_width(matrix)
+    return Sparse(
+        _pack(matrix.tocsr(), rows - 1, width, capacity[0]),
+        _pack(matrix.T.tocsr(), columns - 1, width, capacity[1]),
+        (int(rows), int(columns)),
+    )
+
+
+def to_scipy(matrix: Matrix) -> sp.csr_array:
+    """A copy on the host, for code that uses NumPy and SciPy."""
+    if not isinstance(matrix, Sparse):
+        return sp.csr_array(np.asarray(matrix))
+    chunks = jax.device_get(matrix.entries)
+    chunk, slot = np.nonzero(chunks.values)
+    where = chunks.rows[chunk], chunks.columns[chunk, slot]
+    return sp.csr_array((chunks.values[chunk, slot], where), shape=matrix.shape)

@@ -1,0 +1,176 @@
+"""A pool's receptive field: all that training has to read."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from lp_jax.errors import InputError
+from lp_jax.graph.batching import stack
+from lp_jax.graph.graph import SPARSE_COST, Graph
+from lp_jax.graph.sparse import Chain, Sparse, chunk_width, count_chunks, from_scipy, to_scipy
+
+
+class View(struct.PyTreeNode):
+    """A pool and its neighbourhoods, without any label.
+
+    Attributes:
+        pool: the L nodes whose labels the defender holds.
+        near: S, the pool and then its neighbours, padded with -1.
+        readout: Â[pool, S].
+        smoothed: (ÂX)[S], multiplied out or as two sparse factors, whichever is cheaper to apply.
+        subgraph: for a model that reads `hops` hops, the nodes within that distance (the pool first),
+            with the whole graph's normalisation.
+        origin: the nodes and edges of the graph that this was cut from.
+    """
+
+    pool: Int[Array, "pool"]
+    near: Int[Array, "near"]
+    readout: Sparse
+    smoothed: Float[Array, "near features"] | Chain
+    subgraph: Graph | None
+    hops: int | None = struct.field(pytree_node=False)
+    origin: tuple[int, int] = struct.field(pytree_node=False)
+
+    def check(self, graph: Graph) -> None:
+        """Refuse a batch of views, or a view of another graph."""
+        if self.pool.ndim != 1:
+            raise InputError(
+                f"Expected one split, but got a batch of shape {self.pool.shape[:-1]}. "
+                "Use jax.vmap, or pick one with lp.take(tasks, index)."
+            )
+        if self.origin != (graph.nodes, graph.edges):
+            raise InputError(
+                f"The view is of a graph with (nodes, edges) {self.origin}, not {graph.nodes, graph.edges}. "
+                "An attack takes lp.attacker_graph(data, knowledge); a victim takes data.graph and a view "
+                "of that, from lp.make_views."
+            )
+
+
+class ViewMaker:
+    """Cuts views of one graph for pools of one size, on the host.
+
+    Views are padded to sizes that come from fixed probe pools, not from the pools at hand. So splits and
+    seeds share one compilation, and a split's arithmetic does not depend on which others are drawn. The
+    rare pool that needs more room gets the next size up.
+    """
+
+    def __init__(self, graph: Graph, pool_size: int, hops: int | None = None) -> None:
+        self.graph, self.hops = graph, hops
+        self.adjacency = to_scipy(graph.adjacency)
+        self.sparse = isinstance(graph.features, Sparse)
+        self.features = to_scipy(graph.features) if self.sparse else np.asarray(graph.features)
+        self.link_width = chunk_width(self.adjacency)
+        self.feature_width = chunk_width(self.features) if self.sparse else 0
+
+        random = np.random.default_rng(0)
+        probes = [random.choice(graph.nodes, pool_size, replace=False) for _ in range(16)]
+        _, near, far = self._rings(probes[0], 2)
+        self.factored = self.sparse and (
+            self.features[far].nnz * SPARSE_COST < len(near) * self.features.shape[1]
+        )
+        needs = [self._needs(pool) for pool in probes]
+        self.base = {name: 1.04 * max(1, *(need[name] for need in needs)) for name in needs[0]}
+
+    def __call__(self, pools: Sequence[np.ndarray]) -> list[View]:
+        """One view for each pool, all of one shape."""
+        excess = max(size / self.base[name] for pool in pools for name, size in self._needs(pool).items())
+        growth = 1.15 ** max(0, math.ceil(math.log(excess, 1.15)))
+        room = {name: math.ceil(size * growth) for name, size in self.base.items()}
+        room |= {name: min(room[name], self.graph.nodes) for name in ("near", "far", "reach") if name in room}
+        return [self._view(pool, room) for pool in pools]
+
+    def _rings(self, pool: np.ndarray, hops: int) -> list[np.ndarray]:
+        """The nodes within 0, 1, … hops. Each list starts with the one before it."""
+        rings = [np.asarray(pool)]
+        for _ in range(hops):
+            rings.append(
+                np.concatenate([rings[-1], np.setdiff1d(self.adjacency[rings[-1]].indices, rings[-1])])
+            )
+        return rings
+
+    def _cut(self, pool: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, tuple[sp.csr_array, int]]]:
+        """The node lists that a view needs, and its sparse blocks with their chunk widths."""
+        rings = self._rings(pool, max(1 + self.factored, self.hops or 0))
+        nodes = {"near": rings[1]}
+        blocks = {"readout": (self.adjacency[pool][:, rings[1]], self.link_width)}
+        if self.factored:
+            nodes["far"] = rings[2]
+            blocks["inner"] = self.adjacency[rings[1]][:, rings[2]], self.link_width
+            blocks["far features"] = self.features[rings[2]], self.feature_width
+        if self.hops is not None:
+            reach = nodes["reach"] = rings[self.hops]
+            blocks["links"] = self.adjacency[reach][:, reach], self.link_width
+            if self.sparse:
+                blocks["features"] = self.features[reach], self.feature_width
+        return nodes, blocks
+
+    def _needs(self, pool: np.ndarray) -> dict[str, int]:
+        nodes, blocks = self._cut(pool)
+        needs = {name: len(members) for name, members in nodes.items()}
+        for name, (block, width) in blocks.items():
+            needs |= {name: count_chunks(block, width), name + ".T": count_chunks(block.T.tocsr(), width)}
+        return needs
+
+    def _view(self, pool: np.ndarray, room: dict[str, int]) -> View:
+        nodes, blocks = self._cut(pool)
+        graph, columns = self.graph, self.features.shape[1]
+
+        def pack(name: str, *shape: int) -> Sparse:
+            block, width = blocks[name]
+            return from_scipy(block, (shape[0], shape[1]), width, (room[name], room[name + ".T"]))
+
+        smoothed: Array | Chain
+        if self.factored:
+            smoothed = Chain(
+                pack("inner", room["near"], room["far"]), pack("far features", room["far"], columns)
+            )
+        else:
+            product = self.adjacency[nodes["near"]] @ self.features
+            smoothed = _pad(product.toarray() if self.sparse else product, room["near"])
+        subgraph = None
+        if self.hops is not None:
+            reach, size = nodes["reach"], room["reach"]
+            pad = functools.partial(_pad, size=size)
+            subgraph = graph.replace(
+                adjacency=pack("links", size, size),
+                features=pack("features", size, columns) if self.sparse else pad(self.features[reach]),
+                degrees=pad(np.asarray(graph.degrees)[reach]),
+                smoothed_squares=pad(np.asarray(graph.smoothed_squares)[reach]),
+                extras=None,
+            )
+        return View(
+            pool=jnp.asarray(np.asarray(pool, np.int32)),
+            near=_pad(nodes["near"].astype(np.int32), room["near"], -1),
+            readout=pack("readout", len(pool), room["near"]),
+            smoothed=smoothed,
+            subgraph=subgraph,
+            hops=self.hops,
+            origin=(graph.nodes, graph.edges),
+        )
+
+
+def _pad(rows: np.ndarray, size: int, value: int = 0) -> Array:
+    return jnp.asarray(
+        np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value)
+    )
+
+
+def make_views(graph: Graph, pools: Int[Array | np.ndarray, "splits pool"], hops: int | None = None) -> View:
+    """The views of several pools as one pytree with a leading axis. Runs on the host."""
+    pools = np.asarray(pools)
+    if (
+        pools.ndim != 2
+        or pools.min() < 0
+        or pools.max() >= graph.nodes
+        or (np.diff(np.sort(pools)) == 0).any()
+    ):
+        raise InputError(
+            f"pools must have shape (splits, pool), each row distinct nodes below {graph.nodes}."
+        )
+    return stack(ViewMaker(graph, pools.shape[1], hops)(list(pools)))

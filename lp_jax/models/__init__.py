@@ -1,0 +1,7 @@
+"""Flax modules, called as `module(graph, train)`, and the training step that all trainings share."""
+
+from lp_jax.models.gcn import GCN
+from lp_jax.models.layers import Linear, dropout
+from lp_jax.models.training import adam, cross_entropy, train_step
+
+__all__ = ["GCN", "Linear", "adam", "cross_entropy", "dropout", "train_step"]

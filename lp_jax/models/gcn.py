@@ -1,0 +1,26 @@
+"""The two-layer graph convolutional network (Kipf and Welling, ICLR 2017)."""
+
+import flax.linen as nn
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from lp_jax.graph import Graph, View
+from lp_jax.models.layers import Linear, drop_if
+
+
+class GCN(nn.Module):
+    """Â · dropout(relu(ÂXW₁ + b₁)) · W₂ + b₂, for every node of a `Graph` or the pool of a `View`."""
+
+    classes: int
+    hidden: int = 64
+    dropout: ArrayLike = 0.5
+
+    reads_view = True
+
+    @nn.compact
+    def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:
+        hidden = drop_if(
+            self, train, nn.relu(Linear(self.hidden, name="first")(graph.smoothed)), self.dropout
+        )
+        logits = graph.readout @ Linear(self.classes, use_bias=False, name="second")(hidden)
+        return logits + self.param("bias", nn.initializers.zeros, (self.classes,))

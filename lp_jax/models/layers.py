@@ -1,0 +1,76 @@
+"""Layers that take sparse inputs and traced hyper-parameters."""
+
+from typing import TypeVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from lp_jax.graph import Chain, Matrix, Sparse
+
+Input = TypeVar("Input", Sparse, jax.Array)
+
+
+@jax.custom_vjp
+def _matmul(inputs: Float[Array, "nodes inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
+    return inputs @ kernel
+
+
+def _matmul_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    inputs, kernel = saved
+    # XLA's fast CPU product cannot contract the rows of both factors, so the thin one is transposed first.
+    barrier = jax.lax.optimization_barrier
+    return cotangent @ kernel.T, barrier(barrier(cotangent.T) @ inputs).T
+
+
+_matmul.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _matmul_backward)
+
+
+class Linear(nn.Module):
+    """`nn.Dense` with Glorot weights, for a sparse or dense input."""
+
+    features: int
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, inputs: Matrix | Chain) -> Float[Array, "nodes features"]:
+        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (inputs.shape[1], self.features))
+        if isinstance(inputs, Sparse | Chain):
+            outputs = inputs @ kernel
+        else:
+            outputs = _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
+        return (
+            outputs + self.param("bias", nn.initializers.zeros, (self.features,))
+            if self.use_bias
+            else outputs
+        )
+
+
+def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
+    """Zero each entry with probability `rate` (which may be traced), and scale up the others.
+
+    An entry's fate is a keyed integer hash of its position. Threefry for each entry would take a quarter
+    of an epoch, and a sparse matrix and its stored transpose must drop the same entries.
+    """
+    first, second = jax.random.bits(key, (2,), jnp.uint32)
+
+    def drop(position: Array, values: Array) -> Array:
+        bits = position * jnp.uint32(0x9E3779B1) + first
+        bits = (bits ^ (bits >> 16)) * jnp.uint32(0x21F0AAAD) + second
+        bits = (bits ^ (bits >> 15)) * jnp.uint32(0x735A2D97)
+        keep = (bits >> 8).astype(jnp.int32) >= jnp.asarray(rate * 2**24).astype(jnp.int32)
+        return jnp.where(keep, values * (1 / (1 - jnp.asarray(rate, values.dtype))), 0)
+
+    if isinstance(inputs, Sparse):
+        width = jnp.uint32(inputs.shape[1])
+        return inputs.map_values(
+            lambda row, column, value: drop(row.astype(jnp.uint32) * width + column.astype(jnp.uint32), value)
+        )
+    return drop(jnp.arange(inputs.size, dtype=jnp.uint32).reshape(inputs.shape), inputs)
+
+
+def drop_if(module: nn.Module, train: bool, inputs: Input, rate: ArrayLike) -> Input:
+    """`dropout` with the module's next key, when training."""
+    return dropout(module.make_rng("dropout"), inputs, rate) if train else inputs

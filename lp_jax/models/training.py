@@ -1,0 +1,101 @@
+"""The one training step, and how a module is run on a pool."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from lp_jax.errors import InputError
+from lp_jax.graph import Graph, View
+from lp_jax.models.layers import dropout
+
+
+def adam(learning_rate: Any, decay: Any, eps_root: float = 0.0) -> optax.GradientTransformation:
+    """Adam with L2 decay added to the gradient, as in PyTorch (not AdamW). Both rates may be traced."""
+    return optax.chain(
+        optax.stateless_with_tree_map(lambda gradient, parameter: gradient + decay * parameter),
+        optax.adam(learning_rate, eps_root=eps_root),
+    )
+
+
+def cross_entropy(
+    logits: Float[Array, "nodes classes"], targets: Float[Array, "nodes classes"], weights: ArrayLike
+) -> Float[Array, ""]:
+    """The weighted mean cross-entropy against soft or one-hot targets."""
+    losses = -(targets * jax.nn.log_softmax(logits)).sum(-1)
+    weights = jnp.broadcast_to(weights, losses.shape).astype(losses.dtype)
+    return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-12)
+
+
+def train_step(
+    loss: Callable[[PyTree], Float[Array, ""]],
+    optimiser: optax.GradientTransformation,
+    params: PyTree,
+    state: optax.OptState,
+) -> tuple[PyTree, optax.OptState]:
+    """One full-batch update."""
+    updates, state = optimiser.update(jax.grad(loss)(params), state, params)
+    return optax.apply_updates(params, updates), state
+
+
+def initialise(module: nn.Module, key: PRNGKeyArray, graph: Graph) -> PyTree:
+    """Fresh parameters, in the graph's precision."""
+    variables = module.init(key, graph, False)
+    if others := sorted(set(variables) - {"params"}):
+        raise InputError(
+            f"{type(module).__name__} keeps state in {others}, which training does not carry. "
+            "Use layers without state, such as nn.LayerNorm in place of nn.BatchNorm."
+        )
+    return jax.tree.map(lambda leaf: leaf.astype(graph.adjacency.dtype), variables["params"])
+
+
+def _traced_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    """Stand in for `nn.Dropout`, which branches on its rate, when the rate is being tuned."""
+    layer = context.module
+    if not (
+        isinstance(layer, nn.Dropout)
+        and context.method_name == "__call__"
+        and isinstance(layer.rate, jax.Array)
+    ):
+        return call(*args, **kwargs)
+
+    def drop(inputs: Any, deterministic: bool | None = None, rng: PRNGKeyArray | None = None) -> Any:
+        if nn.merge_param("deterministic", layer.deterministic, deterministic):
+            return inputs
+        key = layer.make_rng(layer.rng_collection) if rng is None else rng
+        if not layer.broadcast_dims:
+            return dropout(key, inputs, layer.rate)
+        shared = [axis % inputs.ndim for axis in layer.broadcast_dims]
+        shape = [1 if axis in shared else size for axis, size in enumerate(inputs.shape)]
+        return inputs * dropout(key, jnp.ones(shape, inputs.dtype), layer.rate)
+
+    return drop(*args, **kwargs)
+
+
+def apply(module: nn.Module, params: PyTree, graph: Graph | View, key: PRNGKeyArray | None = None) -> Any:
+    """The module's output: in training mode if there is a key for dropout."""
+    with nn.intercept_methods(_traced_dropout):
+        return module.apply(
+            {"params": params}, graph, key is not None, rngs=None if key is None else {"dropout": key}
+        )
+
+
+def apply_to_pool(
+    module: nn.Module,
+    params: PyTree,
+    graph: Graph,
+    view: View,
+    key: PRNGKeyArray | None,
+    hops: int | None = None,
+) -> Float[Array, "pool classes"]:
+    """The pool's logits, from as little of the graph as is known to be enough."""
+    if getattr(module, "reads_view", False):
+        return apply(module, params, view, key)
+    if hops is not None and view.hops == hops and view.subgraph is not None:
+        return apply(module, params, view.subgraph, key)[: len(view.pool)]
+    return apply(module, params, graph, key)[view.pool]

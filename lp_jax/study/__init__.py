@@ -1,0 +1,1 @@
+"""Host side: sweeps, stored results, poison files and reports."""

@@ -1,0 +1,48 @@
+"""Writing files so that nothing is half-written, and users' text stays text."""
+
+import io
+import os
+import re
+import uuid
+from pathlib import Path
+
+import pandas as pd
+
+from lp_jax.errors import InputError
+
+# What a spreadsheet would run, and the apostrophe that disarms it, so that the escape can be undone.
+_LIVE = re.compile(r"^(?=['=+\-@\t\r])")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace the file at once, or leave it as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a place that cannot take a file, before any work is spent on its content."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        cause = "it is a folder" if path.is_dir() else f"{folder} is not a folder that you can write to"
+        raise InputError(f"Cannot write {path}: {cause}. Choose another place.")
+
+
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
+    """CSV in which no cell is a live formula."""
+    safe = table.map(lambda cell: _LIVE.sub("'", cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, header=header, lineterminator="\n")
+
+
+def from_csv(text: str) -> pd.DataFrame:
+    """The inverse of `to_csv`, with every cell as text."""
+    table = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+    return table.map(lambda cell: cell.removeprefix("'"))

@@ -1,0 +1,150 @@
+"""The two sides of an experiment on fixed splits, each with its stored work."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from lp_jax.attacks import Task
+from lp_jax.datasets.dataset import Dataset
+from lp_jax.evaluation.budget import check_poison
+from lp_jax.evaluation.protocol import Protocol
+from lp_jax.evaluation.scoring import accuracy
+from lp_jax.evaluation.splits import Split
+from lp_jax.evaluation.threat import attacker_graph, make_task
+from lp_jax.graph import Graph, View, ViewMaker
+from lp_jax.study.catalog import Named
+from lp_jax.study.runners import Defender, Job, Runner
+from lp_jax.study.store import Record, Store, digest
+
+Labels = Int[np.ndarray, "pool"]
+
+
+class Attacker:
+    """Makes checked poisons."""
+
+    def __init__(self, data: Dataset, knowledge: str, store: Store) -> None:
+        self.data, self.knowledge, self.store = data, knowledge, store
+        self.graph = attacker_graph(data, knowledge)
+        self.views = functools.cache(functools.partial(ViewMaker, self.graph))
+        self.task = functools.cache(self._task)
+
+    def _task(self, split: Split) -> Task:
+        (view,) = self.views(len(split.pool))([split.pool])
+        return make_task(self.data, self.graph, split, view, self.knowledge)
+
+    def poison(self, attack: Named, budget: int, split: Split) -> Labels:
+        """The split's labels after the attack. A user's attack has no identity, so it always runs."""
+        key = attack.identity and digest(
+            attack.identity,
+            self.data.graph_hash,
+            self.knowledge,
+            budget,
+            split.pool,
+            split.flippable,
+            jax.random.key_data(split.attack_key),
+        )
+        stored = self.store.get("poisons", key)
+        result = (
+            stored["labels"]
+            if stored
+            else attack.value(split.attack_key, self.graph, self.task(split), budget)
+        )
+        labels = check_poison(
+            attack.name, result, self.data.labels[split.pool], split.flippable, budget, self.graph.classes
+        )
+        if not stored:
+            self.store.put("poisons", key, {"labels": labels.tolist()})
+        return labels
+
+
+class Defence:
+    """Tunes and scores victims in the background. Equal work is done once."""
+
+    def __init__(self, data: Dataset, protocol: Protocol, store: Store, runner: Runner) -> None:
+        self.data, self.protocol, self.store, self.runner = data, protocol, store, runner
+        self.workers = ThreadPoolExecutor(runner.concurrency)
+        self.started: dict[str, Future[Record]] = {}
+        self.prepared = functools.cache(lambda victim: victim.prepare(data.graph))
+        self.views = functools.cache(self._views)
+
+    def _views(self, victim: Any, splits: Sequence[Split]) -> list[View]:
+        make = ViewMaker(self.prepared(victim), len(splits[0].pool), victim.hops)
+        pools = [split.pool for split in splits]
+        return make(pools) if self.runner.batches else [make([pool])[0] for pool in pools]
+
+    def submit(
+        self, victim: Named, splits: tuple[Split, ...], labels: Sequence[Labels]
+    ) -> list[Future[Record]]:
+        """One future record for each split."""
+        protocol = self.protocol
+        defender = Defender(victim.value, protocol.configurations, protocol.folds, None)
+        futures, missing = [], []
+        for place, (split, own) in enumerate(zip(splits, labels, strict=True)):
+            key = digest(
+                victim.identity or id(victim.value),
+                self.data.graph_hash,
+                defender.configurations,
+                defender.folds,
+                defender.train_size,
+                split.pool,
+                own,
+                jax.random.key_data(split.victim_key),
+            )
+            future = self.started.get(key) or Future()
+            futures.append(future)
+            if key in self.started:
+                continue
+            if stored := self.store.get("victims", victim.identity and key):
+                future.set_result(stored)
+            else:
+                job = Job(split.victim_key, self.views(victim.value, splits)[place], own, None)
+                missing.append((key, job, future))
+        if missing:
+            graph = self.prepared(victim.value)
+            size = self.runner.group_size(defender, graph, missing[0][1], len(splits))
+            for start in range(0, len(missing), size):
+                self.workers.submit(
+                    self._finish, victim, defender, graph, missing[start : start + size], size
+                )
+            self.started.update((key, future) for key, _, future in missing)
+        return futures
+
+    def _finish(
+        self,
+        victim: Named,
+        defender: Defender,
+        graph: Graph,
+        group: list[tuple[str, Job, Future[Record]]],
+        size: int,
+    ) -> None:
+        try:
+            results = self.runner(defender, graph, [job for _, job, _ in group], size)
+            for (key, job, future), tuned in zip(group, results, strict=True):
+                if not tuned.ok:
+                    future.set_exception(
+                        FloatingPointError(f"Victim {victim.name!r} gave scores that are not finite.")
+                    )
+                    continue
+                record = {
+                    "accuracy": float(accuracy(self.data, job.view.pool, tuned)),
+                    "validation": round(100 * float(tuned.validation), 4),
+                    "chosen": " ".join(f"{k}={v:g}" for k, v in victim.value.grid[int(tuned.choice)].items()),
+                    "epochs": int(tuned.epochs),
+                }
+                self.store.put("victims", victim.identity and key, record)
+                future.set_result(record)
+        except BaseException as error:  # whoever waits on the futures must be woken, whatever went wrong
+            for _, _, future in group:
+                if not future.done():
+                    future.set_exception(error)
+
+    def close(self) -> None:
+        """Drop the work that has not started."""
+        self.workers.shutdown(wait=False, cancel_futures=True)
+        self.runner.close()
+        self.workers.shutdown()

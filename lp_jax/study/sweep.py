@@ -1,0 +1,110 @@
+"""Runs the cells of a sweep. A cell that fails does not stop the others."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lp_jax.evaluation.splits import Split
+from lp_jax.study.catalog import Named
+from lp_jax.study.sides import Defence, Labels
+from lp_jax.study.store import Record
+from lp_jax.study.summary import COLUMNS
+
+Progress = Callable[[int, int], None]
+
+
+class SweepError(RuntimeError):
+    """Some cells failed. `results` holds the others' rows, and `failures` each failed cell's exception."""
+
+    def __init__(self, results: pd.DataFrame, failures: dict[str, BaseException]) -> None:
+        lines = (f"{cell}: {type(error).__name__}: {error}" for cell, error in failures.items())
+        super().__init__("\n".join(["These cells failed and have no result:", *lines]))
+        self.results, self.failures = results, failures
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One poison against one victim, on each of some splits. `columns` are common to its rows."""
+
+    columns: Record
+    victim: Named
+    splits: tuple[Split, ...]
+    poison: Callable[[], list[Labels]]
+
+    def __str__(self) -> str:
+        return "{dataset}, {attack} at {budget}, against {victim}".format(**self.columns)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Cells whose settings have been checked."""
+
+    cells: Sequence[Cell]
+    defence: Callable[[], Defence]
+
+    def run(self, progress: Progress | None = None) -> pd.DataFrame:
+        """One row for each split of each cell, or a `SweepError` that holds those that did not fail."""
+        return _Run(self.cells, self.defence(), progress).run()
+
+
+class _Run:
+    """Poisons are made here, one after another, while the victims of earlier cells train."""
+
+    def __init__(self, cells: Sequence[Cell], defence: Defence, progress: Progress | None) -> None:
+        self.cells, self.defence, self.progress = cells, defence, progress
+        self.rows: dict[Cell, list[Record]] = {}
+        self.failures: dict[str, BaseException] = {}
+        self.done, self.total = 0, sum(len(cell.splits) for cell in cells)
+        self.lock = threading.Lock()
+
+    def advance(self, steps: int) -> None:
+        with self.lock:
+            self.done += steps
+            if self.progress is not None:
+                self.progress(self.done, self.total)
+
+    def start(self, cell: Cell) -> list[Future[Record]]:
+        futures = self.defence.submit(cell.victim, cell.splits, cell.poison())
+        for future in futures:
+            future.add_done_callback(lambda _: self.advance(1))
+        return futures
+
+    def finish(self, cell: Cell, futures: list[Future[Record]]) -> None:
+        rows = []
+        try:
+            for split, labels, future in zip(cell.splits, cell.poison(), futures, strict=True):
+                flips = int((labels != self.defence.data.labels[split.pool]).sum())
+                row = {**future.result(), **cell.columns, "split": split.index, "flips": flips}
+                rows.append({column: row[column] for column in COLUMNS})
+            self.rows[cell] = rows
+            self.defence.store.put_cell(rows)
+        except Exception as error:
+            self.failures[str(cell)] = error
+
+    def run(self) -> pd.DataFrame:
+        waiting: dict[Cell, list[Future[Record]]] = {}
+        self.advance(0)
+        try:
+            for cell in self.cells:
+                try:
+                    waiting[cell] = self.start(cell)
+                except Exception as error:
+                    self.failures[str(cell)] = error
+                    self.advance(len(cell.splits))
+                for ready in [
+                    c for c, futures in waiting.items() if all(future.done() for future in futures)
+                ]:
+                    self.finish(ready, waiting.pop(ready))
+            for cell, futures in waiting.items():
+                self.finish(cell, futures)
+        finally:
+            self.defence.close()
+        results = pd.DataFrame(
+            [row for cell in self.cells for row in self.rows.get(cell, [])], columns=COLUMNS
+        )
+        if self.failures:
+            raise SweepError(results, self.failures) from next(iter(self.failures.values()))
+        return results

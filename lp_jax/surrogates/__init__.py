@@ -1,0 +1,6 @@
+"""Models that are linear in the pool's labels H: `surrogate(graph, view)` is Q, and the scores are QH."""
+
+from lp_jax.surrogates.kernels import ntk_kernel, sgc_kernel
+from lp_jax.surrogates.ridge import Surrogate, kernel_ridge, ntk, sgc
+
+__all__ = ["Surrogate", "kernel_ridge", "ntk", "ntk_kernel", "sgc", "sgc_kernel"]

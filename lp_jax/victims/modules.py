@@ -1,0 +1,94 @@
+"""Victims that are a flax module trained by cross-entropy."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+
+import flax.linen as nn
+import jax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from lp_jax import models
+from lp_jax.errors import InputError
+from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.models.training import apply, apply_to_pool, initialise
+from lp_jax.victims.training import STOPPING, Stopping, train
+from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
+
+Targets = Callable[[View, Float[Array, "pool classes"], Bool[Array, "pool"]], Float[Array, "pool classes"]]
+
+
+def from_module(
+    module: type[nn.Module] | nn.Module,
+    *,
+    hops: int | None = None,
+    default: Mapping[str, float] | None = None,
+    space: Mapping[str, Sequence[float]] | None = None,
+    targets: Targets | None = None,
+    stopping: Stopping = STOPPING,
+) -> Victim:
+    """Turn a flax module into a victim that the protocol tunes.
+
+    Args:
+        module: a class or an instance, called as `module(graph, train)`, that returns logits for every
+            node. Its fields `classes` and `dropout` are set for it, if it has them.
+        hops: how many hops it reads. Training then runs on that much of the graph; by default on all of it.
+        default: the default values of further fields to tune, or other defaults for the usual three.
+        space: the values to try for each. They reach the module as traced scalars.
+        targets: `targets(view, one_hot, train_mask)`, soft labels to train on instead of the one-hot ones.
+        stopping: when training ends.
+    """
+    fields = {field.name for field in dataclasses.fields(module)}
+    tunable = fields | {"learning_rate", "decay"}
+    start = {name: value for name, value in DEFAULT.items() if name in tunable} | dict(default or {})
+    values = {name: tried for name, tried in SPACE.items() if name in tunable} | dict(space or {})
+    if stray := sorted((set(start) - tunable) | (set(values) - set(start))):
+        raise InputError(
+            f"Cannot tune {stray}: each must be a field of the module, with a value in `default`."
+        )
+    if hops is not None and hops < 0:
+        raise InputError(f"hops must be zero or more, not {hops}.")
+
+    def build(graph: Graph, config: Config) -> nn.Module:
+        settings = {
+            name: value for name, value in {**config, "classes": graph.classes}.items() if name in fields
+        }
+        return module.clone(**settings) if isinstance(module, nn.Module) else module(**settings)
+
+    def fit(
+        key: PRNGKeyArray,
+        graph: Graph,
+        view: View,
+        labels: Int[Array, "pool"],
+        train_mask: Bool[Array, "pool"],
+        config: Config,
+    ) -> Fit:
+        network = build(graph, config)
+        init_key, train_key = jax.random.split(key)
+        params = initialise(network, init_key, graph)
+        shape = jax.eval_shape(lambda p: apply(network, p, graph), params).shape
+        if shape != (graph.nodes, graph.classes):
+            raise InputError(
+                f"{type(network).__name__} returns shape {shape}, not one logit for each node and class, "
+                f"{graph.nodes, graph.classes}."
+            )
+        wanted = jax.nn.one_hot(labels, graph.classes, dtype=graph.adjacency.dtype)
+        if targets is not None:
+            wanted = targets(view, wanted, train_mask)
+
+        def logits(params: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, "pool classes"]:
+            return apply_to_pool(network, params, graph, view, key, hops)
+
+        def loss(params: PyTree, key: PRNGKeyArray, _epoch: Array) -> Float[Array, ""]:
+            return models.cross_entropy(logits(params, key), wanted, train_mask)
+
+        return train(train_key, params, loss, logits, labels, ~train_mask, config, stopping)
+
+    def predict(graph: Graph, _view: View, params: PyTree, config: Config) -> Float[Array, "nodes classes"]:
+        return apply(build(graph, config), params, graph)
+
+    return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops)
+
+
+def gcn(hidden: int = 64, stopping: Stopping = STOPPING) -> Victim:
+    """The two-layer GCN."""
+    return from_module(models.GCN(classes=0, hidden=hidden), stopping=stopping)

@@ -1,0 +1,61 @@
+"""What a victim is, and its grid of configurations."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from lp_jax.graph import Graph, View
+
+Config = Mapping[str, Float[Array, ""]]
+Grid = tuple[Mapping[str, float], ...]
+
+DEFAULT = MappingProxyType({"learning_rate": 0.01, "decay": 5e-4, "dropout": 0.5})
+SPACE = MappingProxyType(
+    {"learning_rate": (0.1, 0.08, 0.05, 0.01), "decay": (0.0, 5e-5, 5e-4, 5e-3), "dropout": (0.3, 0.5, 0.7)}
+)
+
+
+class Fit(struct.PyTreeNode):
+    """One training: the parameters kept, how many validation labels they match, and the epochs run.
+
+    `correct` is a count, so that ties between configurations are exact; it is -1 if no epoch was finite.
+    """
+
+    params: PyTree
+    correct: Int[Array, ""]
+    epochs: Int[Array, ""]
+
+
+FitFunction = Callable[[PRNGKeyArray, Graph, View, Int[Array, "pool"], Bool[Array, "pool"], Config], Fit]
+
+
+@dataclass(frozen=True, eq=False)
+class Victim:
+    """A model with its training, ready for `tune`.
+
+    Attributes:
+        fit: `fit(key, graph, view, labels, train_mask, config)`, one pure training. The pool's nodes
+            outside `train_mask` are for validation.
+        predict: `predict(graph, view, params, config)`, scores for every node and class.
+        grid: the configurations, the default one first.
+        prepare: label-free work on the host, once for a graph. `fit` and `predict` get its result.
+        hops: how far the model reads, if its views should hold a subgraph of that radius.
+    """
+
+    fit: FitFunction
+    predict: Callable[[Graph, View, PyTree, Config], Float[Array, "nodes classes"]]
+    grid: Grid
+    prepare: Callable[[Graph], Graph] = lambda graph: graph
+    hops: int | None = None
+
+
+def make_grid(default: Mapping[str, float], space: Mapping[str, Sequence[float]]) -> Grid:
+    """`default`, then every other combination of the values in `space`."""
+    others = (
+        {**default, **dict(zip(space, values, strict=True))} for values in itertools.product(*space.values())
+    )
+    return (dict(default), *(config for config in others if config != default))
