@@ -39,8 +39,8 @@ class Dataset:
         links, features = to_scipy(self.graph.adjacency), to_scipy(self.graph.features)
         digest = hashlib.sha256(f"{features.shape[0]} {features.shape[1]} {links.nnz}".encode())
         for part in (links.indptr, links.indices, features.indptr, features.indices, self.labels):
-            digest.update(part.astype("<i8"))
-        digest.update(features.data.astype("<f4"))
+            digest.update(part.astype("<i8").data)
+        digest.update(features.data.astype("<f4").data)
         return digest.hexdigest()[:16]
 
     def describe(self) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def check_poison(
     budget: int,
     classes: int,
 ) -> Int[np.ndarray, "pool"]:
-    """The labels of a `Poison`, or bare labels, if they keep to the rules. Otherwise the attack is refused."""
+    """The labels of a `Poison`, or bare labels, if they keep to the rules. Otherwise an error."""
     if not np.all(getattr(poison, "ok", True)):
         raise FloatingPointError(
             f"Attack {name!r} reported a numerical failure, so its labels were not used."

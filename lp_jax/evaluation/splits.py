@@ -21,6 +21,7 @@ class Split:
     flippable: Bool[np.ndarray, "pool"]
     attack_key: PRNGKeyArray
     victim_key: PRNGKeyArray
+    train_mask: Bool[np.ndarray, "pool"] | None = None
 
 
 def seed_key(seed: int) -> PRNGKeyArray:

@@ -40,9 +40,8 @@ def loop_on_cpu(function: Function) -> Function:
 
         def call(target: Callable[..., Any], moving: list[jax.Array]) -> Any:
             rest = iter(moving)
-            return target(
-                *structure.unflatten(next(rest) if f else x for x, f in zip(leaves, flags, strict=True))
-            )
+            mixed = [next(rest) if flag else leaf for leaf, flag in zip(leaves, flags, strict=True)]
+            return target(*jax.tree.unflatten(structure, mixed))
 
         result = jax.lax.platform_dependent(
             [leaf for leaf, flag in zip(leaves, flags, strict=True) if flag],

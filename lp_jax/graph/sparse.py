@@ -85,7 +85,7 @@ def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
 
 
 def _rows_of(array: Array, index: Array) -> Array:
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @jax.custom_vjp

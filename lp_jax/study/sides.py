@@ -90,7 +90,7 @@ class Defence:
                 self.data.graph_hash,
                 defender.configurations,
                 defender.folds,
-                defender.train_size,
+                defender.train_size if split.train_mask is None else split.train_mask,
                 split.pool,
                 own,
                 jax.random.key_data(split.victim_key),
@@ -102,7 +102,7 @@ class Defence:
             if stored := self.store.get("victims", victim.identity and key):
                 future.set_result(stored)
             else:
-                job = Job(split.victim_key, self.views(victim.value, splits)[place], own, None)
+                job = Job(split.victim_key, self.views(victim.value, splits)[place], own, split.train_mask)
                 missing.append((key, job, future))
         if missing:
             graph = self.prepared(victim.value)

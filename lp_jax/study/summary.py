@@ -32,6 +32,7 @@ COLUMNS = [
     "k",
     "validation",
     "chosen",
+    "epochs",
     "configurations",
     "folds",
     "pools",

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -49,7 +50,7 @@ def from_module(
         raise InputError(f"hops must be zero or more, not {hops}.")
 
     def build(graph: Graph, config: Config) -> nn.Module:
-        settings = {
+        settings: dict[str, Any] = {
             name: value for name, value in {**config, "classes": graph.classes}.items() if name in fields
         }
         return module.clone(**settings) if isinstance(module, nn.Module) else module(**settings)

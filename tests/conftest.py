@@ -1,0 +1,69 @@
+import os
+import tempfile
+
+import jax
+import pytest
+from hypothesis import settings
+
+import lp_jax as lp
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache():
+    """No test reads or writes the user's cache."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LP_JAX_CACHE", folder)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    return lp.synthetic(160, 3, 60, words=6, signal=0.4, seed=1)
+
+
+@pytest.fixture(scope="session")
+def tasks(data):
+    return lp.draw_tasks(jax.random.key(0), data, 3, pool_size=30)
+
+
+@pytest.fixture(scope="session")
+def task(tasks):
+    return lp.take(tasks, 0)
+
+
+@pytest.fixture
+def real():
+    if not os.environ.get("LP_JAX_DATA"):
+        pytest.skip("needs the real graphs: set LP_JAX_DATA to their folder")
+    return lp.load
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one whenever XLA compiles something."""
+    seen = []
+
+    def listen(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run `lp-jax` in this process; returns its status, output and messages."""
+    from lp_jax.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["lp-jax", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,37 @@
+"""Plain dense versions of the mathematics, and small helpers, for tests to compare with."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import lp_jax as lp
+
+KEY = jax.random.key(0)
+TINY = lp.Protocol("tiny", splits=2, configurations=2, folds=2)
+
+
+def matrices(graph):
+    """Â, normalised here from the bare edges, and X."""
+    links = (lp.graph.to_scipy(graph.adjacency).toarray() != 0).astype(float)
+    degrees = links.sum(1)
+    return links / np.sqrt(np.outer(degrees, degrees)), lp.graph.to_scipy(graph.features).toarray().astype(
+        float
+    )
+
+
+def ridge(features, pool, penalty):
+    """Q in its primal form."""
+    own = features[pool]
+    return features @ np.linalg.solve(own.T @ own + penalty * np.eye(own.shape[1]), own.T)
+
+
+def one_hot(labels, classes):
+    return (np.asarray(labels)[:, None] == np.arange(classes)).astype(float)
+
+
+def in_float64(tree):
+    return jax.tree.map(lambda x: x.astype(jnp.float64) if jnp.issubdtype(x.dtype, jnp.floating) else x, tree)
+
+
+def default_config(victim):
+    return {name: jnp.float32(value) for name, value in victim.grid[0].items()}
