@@ -67,7 +67,7 @@ def scripted(script):
     """Training whose one parameter counts the epochs, and whose validation count follows `script`."""
 
     def logits(epoch):
-        return jax.nn.one_hot(jnp.arange(9) < script[jnp.round(epoch).astype(int)], 2)
+        return jnp.eye(2)[(jnp.arange(9) < script[jnp.round(epoch).astype(int)]).astype(int)]
 
     config = {"learning_rate": 1.0, "decay": 0.0}
     return train(

@@ -1,13 +1,23 @@
 """Attacks. Each factory takes settings and returns `attack(key, graph, task, budget) -> Poison`."""
 
+from lp_jax.attacks.combinators import restricted, sequence, strongest, surrogate_accuracy
 from lp_jax.attacks.heuristics import degree, random
 from lp_jax.attacks.linear import fixed_target_costs, flip_costs, label_gradient, linear, optimal_flips
+from lp_jax.attacks.losses import accuracy_loss, cross_entropy_loss, margin_loss
+from lp_jax.attacks.meta import meta, relaxed_labels, unrolled_training
+from lp_jax.attacks.mg import mg
+from lp_jax.attacks.noise import bayes_accuracy, noise, transition_matrix
+from lp_jax.attacks.pairwise import lafak, lp
+from lp_jax.attacks.relaxations import gumbel_softmax, k_subset, soft_top_k, straight_through
 from lp_jax.attacks.selection import cheapest_flips, top_k
 from lp_jax.attacks.targets import FORBIDDEN, any_class, binary, class_pairs, fixed
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 
 __all__ = [
-    "FORBIDDEN", "Attack", "Poison", "Task", "any_class", "binary", "cheapest_flips", "class_pairs",
-    "compiled", "degree", "fixed", "fixed_target_costs", "flip_costs", "label_gradient", "linear",
-    "optimal_flips", "random", "top_k",
+    "Attack", "FORBIDDEN", "Poison", "Task", "accuracy_loss", "any_class", "bayes_accuracy", "binary",
+    "cheapest_flips", "class_pairs", "compiled", "cross_entropy_loss", "degree", "fixed",
+    "fixed_target_costs", "flip_costs", "gumbel_softmax", "k_subset", "label_gradient", "lafak", "linear",
+    "lp", "margin_loss", "meta", "mg", "noise", "optimal_flips", "random", "relaxed_labels", "restricted",
+    "sequence", "soft_top_k", "straight_through", "strongest", "surrogate_accuracy", "top_k",
+    "transition_matrix", "unrolled_training",
 ]  # fmt: skip

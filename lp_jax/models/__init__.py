@@ -3,5 +3,8 @@
 from lp_jax.models.gcn import GCN
 from lp_jax.models.layers import Linear, dropout
 from lp_jax.models.training import adam, cross_entropy, train_step
+from lp_jax.models.unroll import unroll
 
-__all__ = ["GCN", "Linear", "adam", "cross_entropy", "dropout", "train_step"]
+__all__ = [
+    "GCN", "Linear", "adam", "cross_entropy", "dropout", "train_step", "unroll",
+]  # fmt: skip

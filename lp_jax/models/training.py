@@ -1,5 +1,6 @@
 """The one training step, and how a module is run on a pool."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,12 @@ def train_step(
     """One full-batch update."""
     updates, state = optimiser.update(jax.grad(loss)(params), state, params)
     return optax.apply_updates(params, updates), state
+
+
+def configure(module: type[nn.Module] | nn.Module, **settings: Any) -> nn.Module:
+    """An instance of the module, with those of the settings that it has fields for."""
+    own = {field.name: settings[field.name] for field in dataclasses.fields(module) if field.name in settings}
+    return module.clone(**own) if isinstance(module, nn.Module) else module(**own)
 
 
 def initialise(module: nn.Module, key: PRNGKeyArray, graph: Graph) -> PyTree:

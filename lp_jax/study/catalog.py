@@ -7,6 +7,7 @@ from typing import Any
 
 import lp_jax as lp
 from lp_jax.errors import InputError, require_name
+from lp_jax.study.user_code import is_reference, load_reference
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ ATTACKS = {
     "deg-bin": Entry("deg, swapping the most frequent classes", lambda: lp.attacks.degree(lp.attacks.binary)),
     **_linear("sgc", "ridge regression on Â²X"),
     **_linear("ntk", "the GCN's neural tangent kernel"),
+    "meta": Entry("meta-gradients choose nodes and classes", lambda: lp.attacks.meta()),
+    "meta-fix": Entry("meta, to the surrogate's best wrong class", lambda: lp.attacks.meta(lp.attacks.fixed)),
+    "meta-bin": Entry("meta, swapping the most frequent classes", lambda: lp.attacks.meta(lp.attacks.binary)),
+    "meta-expanded": Entry(
+        "meta, with a score for each node and class", lambda: lp.attacks.meta(expanded=True)
+    ),
+    "lafak": Entry("LafAK, Zhang et al. 2020", lambda: lp.attacks.lafak()),
+    "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp()),
+    "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg()),
+    "noise": Entry("random nodes, each to the next class", lambda: lp.attacks.noise()),
 }
 VICTIMS = {
     "gcn": Entry("two-layer graph convolutional network", lambda: lp.victims.gcn()),
@@ -61,6 +72,11 @@ def lookup(kind: str, name: str) -> Named:
     return Named(name, entries[name].build(), f"{name} {entries[name].revision}")
 
 
+def _from_file(kind: str, reference: str) -> Any:
+    value, _ = load_reference(reference)
+    return None if isinstance(value, str) else value
+
+
 def resolve(kind: str, wanted: Any) -> list[Named]:
     """Attacks or victims from a name, several names, or a mapping from names of your own."""
     if not isinstance(wanted, Mapping):
@@ -73,6 +89,8 @@ def resolve(kind: str, wanted: Any) -> list[Named]:
         if kind == "attack" and name == "clean":
             if value != "clean":
                 raise InputError("The name 'clean' stands for no attack. Give yours another.")
+        elif isinstance(value, str) and is_reference(value):
+            found += resolve(kind, {name: _from_file(kind, value)})
         elif isinstance(value, str):
             known = lookup(kind, value)
             found.append(Named(name, known.value, known.identity))

@@ -6,6 +6,6 @@ from lp_jax.victims.tuning import Tuned, draw_folds, tune
 from lp_jax.victims.victim import DEFAULT, SPACE, Fit, Victim, make_grid
 
 __all__ = [
-    "DEFAULT", "SPACE", "Fit", "Stopping", "Tuned", "Victim",
-    "draw_folds", "from_module", "gcn", "make_grid", "tune",
+    "DEFAULT", "Fit", "SPACE", "Stopping", "Tuned", "Victim", "draw_folds", "from_module", "gcn",
+    "make_grid", "tune",
 ]  # fmt: skip

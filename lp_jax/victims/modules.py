@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from lp_jax import models
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, loop_on_cpu
-from lp_jax.models.training import apply, apply_to_pool, initialise
+from lp_jax.models.training import apply, apply_to_pool, configure, initialise
 from lp_jax.victims.training import STOPPING, Stopping, train
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
 
@@ -49,12 +48,6 @@ def from_module(
     if hops is not None and hops < 0:
         raise InputError(f"hops must be zero or more, not {hops}.")
 
-    def build(graph: Graph, config: Config) -> nn.Module:
-        settings: dict[str, Any] = {
-            name: value for name, value in {**config, "classes": graph.classes}.items() if name in fields
-        }
-        return module.clone(**settings) if isinstance(module, nn.Module) else module(**settings)
-
     def fit(
         key: PRNGKeyArray,
         graph: Graph,
@@ -63,7 +56,7 @@ def from_module(
         train_mask: Bool[Array, "pool"],
         config: Config,
     ) -> Fit:
-        network = build(graph, config)
+        network = configure(module, classes=graph.classes, **config)
         init_key, train_key = jax.random.split(key)
         params = initialise(network, init_key, graph)
         shape = jax.eval_shape(lambda p: apply(network, p, graph), params).shape
@@ -85,7 +78,7 @@ def from_module(
         return train(train_key, params, loss, logits, labels, ~train_mask, config, stopping)
 
     def predict(graph: Graph, _view: View, params: PyTree, config: Config) -> Float[Array, "nodes classes"]:
-        return apply(build(graph, config), params, graph)
+        return apply(configure(module, classes=graph.classes, **config), params, graph)
 
     return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops)
 

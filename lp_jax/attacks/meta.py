@@ -1,0 +1,163 @@
+"""Meta attacks: gradient descent on the labels, through the training of a model (Lingam et al., ICLR 2024)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from lp_jax import models, surrogates
+from lp_jax.attacks.losses import Logits, OuterLoss, accuracy_loss
+from lp_jax.attacks.relaxations import soft_top_k, straight_through
+from lp_jax.attacks.selection import top_k
+from lp_jax.attacks.targets import FORBIDDEN, TargetRule, Tiers, allowed_tiers, any_class
+from lp_jax.attacks.task import Attack, Poison, Task, compiled
+from lp_jax.errors import require_positive
+from lp_jax.graph import Graph
+from lp_jax.models.training import apply, apply_to_pool, configure, initialise
+
+SoftLabels = Float[Array, "pool classes"]
+Learner = Callable[[PRNGKeyArray, Graph, Task, SoftLabels], Logits]
+
+
+def unrolled_training(
+    model: type[nn.Module] | nn.Module = models.GCN,
+    optimiser: optax.GradientTransformation | None = None,
+    steps: int = 15,
+) -> Learner:
+    """`learner(key, graph, task, labels)`: every node's logits after training on the pool's soft labels.
+
+    The key fixes the initial weights, and there is no dropout. The default optimiser is Adam (0.01, decay
+    5e-4, `eps_root` 1e-8).
+    """
+    require_positive(steps=steps)
+    inner = models.adam(0.01, 5e-4, eps_root=1e-8) if optimiser is None else optimiser
+
+    def learner(key: PRNGKeyArray, graph: Graph, task: Task, labels: SoftLabels) -> Logits:
+        network = configure(model, classes=task.classes)
+
+        def loss(params: PyTree) -> Float[Array, ""]:
+            return models.cross_entropy(apply_to_pool(network, params, graph, task.view, None), labels, 1.0)
+
+        return apply(network, models.unroll(loss, inner, initialise(network, key, graph), steps), graph)
+
+    return learner
+
+
+def relaxed_labels(
+    scores: Float[Array, "pool"],
+    logits: Float[Array, "pool classes"],
+    tiers: Tiers,
+    task: Task,
+    budget: Int[Array, ""] | int,
+    temperature: float = 1.0,
+) -> tuple[Int[Array, "pool"], SoftLabels]:
+    """H = diag(b) Ỹ + diag(1 − b) Y_l, with b from `scores` and Ỹ from `logits`: hard, and relaxed."""
+    tier = tiers.min(-1)
+    logits = jnp.where(tiers == tier[:, None], logits, -jnp.inf)
+    hard = jnp.where(top_k(scores, budget, tier), logits.argmax(-1), task.labels).astype(task.labels.dtype)
+    # The budget runs out in one tier. The choice is within that; the tiers before it are flipped whole.
+    last = jnp.minimum(jnp.sort(tier)[jnp.maximum(budget - 1, 0)], FORBIDDEN - 1)
+    chosen = (tier < last) + soft_top_k(
+        jnp.where(tier == last, scores, -jnp.inf), budget - (tier < last).sum(), temperature
+    )
+    clean = task.one_hot(task.labels)
+    return hard, clean + chosen[:, None] * (jax.nn.softmax(logits / temperature) - clean)
+
+
+class _Search(NamedTuple):
+    step: Array
+    variables: PyTree
+    state: optax.OptState
+    best: Array
+    best_accuracy: Array
+    best_step: Array
+    ok: Array
+
+
+def meta(
+    targets: TargetRule = any_class,
+    *,
+    expanded: bool = False,
+    learner: Learner | None = None,
+    loss: OuterLoss | None = None,
+    optimiser: optax.GradientTransformation | None = None,
+    steps: int = 100,
+    patience: int = 20,
+    temperature: float = 1.0,
+    noise: float = 0.1,
+) -> Attack:
+    """Learn which labels to flip, and to what, by differentiating through training.
+
+    Each outer step trains on hard labels, and takes the gradient of their relaxation (straight-through).
+    The result is the hard labels that left the lowest accuracy against the attacker's belief.
+
+    Args:
+        targets: the classes that a label may take. Where the rule allows several, logits are learned.
+        expanded: learn one score for each pair of a node and a class, in place of scores and logits.
+        learner: the inner training; by default `unrolled_training()`.
+        loss: the outer loss; by default `accuracy_loss()`.
+        optimiser: the outer optimiser; by default Adam at 0.1.
+        steps: the most outer steps; the search also ends after `patience` steps without a new best.
+        temperature: of the soft top-k and of the softmax over classes.
+        noise: the scale of the Gumbel noise on the logits.
+    """
+    require_positive(steps=steps, patience=patience, temperature=temperature)
+    learn, outer_loss = learner or unrolled_training(), loss or accuracy_loss()
+    outer = optax.adam(0.1) if optimiser is None else optimiser
+
+    @compiled
+    def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
+        model_key, score_key, logit_key, loop_key = jax.random.split(key, 4)
+        clean = task.one_hot(task.labels)
+        tiers = allowed_tiers(targets, task, surrogates.sgc()(graph, task.view)[task.pool] @ clean)
+        open_to = tiers == tiers.min(-1, keepdims=True)
+
+        def objective(variables: PyTree, key: PRNGKeyArray) -> tuple[Array, tuple[Array, Array]]:
+            class_key, loss_key = jax.random.split(key)
+            scores, logits = variables
+            if expanded:  # a node competes with its best pair, so none is chosen twice
+                scores = jnp.where(open_to, logits, -jnp.inf).max(-1)
+            else:
+                logits += noise * jax.random.gumbel(class_key, logits.shape, logits.dtype)
+            hard, soft = relaxed_labels(scores, logits, tiers, task, budget, temperature)
+            predicted = learn(model_key, graph, task, straight_through(task.one_hot(hard), soft))
+            return outer_loss(loss_key, predicted, task), (hard, task.accuracy(predicted).astype(jnp.float32))
+
+        def advance(search: _Search) -> _Search:
+            step_key = jax.random.fold_in(loop_key, search.step)
+            gradient, (labels, accuracy) = jax.grad(objective, has_aux=True)(search.variables, step_key)
+            updates, state = outer.update(gradient, search.state, search.variables)
+            better = accuracy < search.best_accuracy
+            return _Search(
+                step=search.step + 1,
+                variables=optax.apply_updates(search.variables, updates),
+                state=state,
+                best=jnp.where(better, labels, search.best),
+                best_accuracy=jnp.where(better, accuracy, search.best_accuracy),
+                best_step=jnp.where(better, search.step, search.best_step),
+                ok=jnp.isfinite(optax.tree.norm(gradient)),
+            )
+
+        variables = (
+            jax.random.uniform(score_key, task.labels.shape, clean.dtype),
+            jax.random.uniform(logit_key, clean.shape, clean.dtype),
+        )
+        start = _Search(
+            jnp.int32(0),
+            variables,
+            outer.init(variables),
+            task.labels,
+            jnp.float32(2),
+            jnp.int32(0),
+            jnp.bool_(True),
+        )
+        end = jax.lax.while_loop(
+            lambda s: s.ok & (s.step < steps) & (s.step - s.best_step <= patience), advance, start
+        )
+        return task.poison(end.best, end.ok)
+
+    return attack

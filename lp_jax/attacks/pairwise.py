@@ -1,0 +1,123 @@
+"""The two-class baselines, LafAK and LP, which learn a flip probability for each label."""
+
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from lp_jax.attacks.selection import top_k
+from lp_jax.attacks.targets import class_pairs
+from lp_jax.attacks.task import Attack, Poison, Task, compiled
+from lp_jax.errors import require_positive
+from lp_jax.graph import Graph, Sparse
+from lp_jax.surrogates.kernels import by_blocks, indicators
+from lp_jax.surrogates.propagation import harmonic_influence
+from lp_jax.surrogates.ridge import ridge_influence
+
+Influence = Callable[[Graph, Int[Array, "pool"], Bool[Array, "nodes"]], Float[Array, "nodes pool"]]
+# The soft predictions, the believed labels (±1, and 0 for other nodes) and the flip probabilities α.
+PairLoss = Callable[[Float[Array, "nodes"], Float[Array, "nodes"], Float[Array, "pool"]], Float[Array, ""]]
+
+
+def _pairwise(
+    influence_of: Influence,
+    loss: PairLoss,
+    sharpness: Sequence[float],
+    temperature: float,
+    steps: int,
+    rate: float,
+) -> Attack:
+    """Attack the most frequent pair of classes, then the next pair with what is left of the budget."""
+    require_positive(steps=steps, rate=rate)
+
+    @compiled
+    @jax.default_matmul_precision("highest")
+    def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
+        pairs, dtype = class_pairs(task), graph.adjacency.dtype
+
+        def attack_pair(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            index, labels, ok = state
+            first, second = pairs[index]
+            own, belief = ((y == first).astype(dtype) - (y == second) for y in (labels, task.belief))
+            free = task.flippable & (own != 0) & (labels == task.labels)
+            left = budget - (labels != task.labels).sum()
+            influence = influence_of(graph, task.pool, (belief != 0).at[task.pool].set(own != 0))
+            noise = jax.random.logistic(jax.random.fold_in(key, index), (steps, len(own)), dtype)
+
+            def search(tau: Array) -> tuple[Array, Array, Array]:
+                def objective(offset: Array, noise: Array) -> Array:
+                    logit = 2 * jnp.arctanh(2 * offset)
+                    signs = jnp.where(free, -jnp.tanh((logit + noise) / (2 * temperature)), 1)
+                    return loss(jnp.tanh(tau * (influence @ (own * signs))), belief, 0.5 + offset)
+
+                def descend(offset: Array, noise: Array) -> tuple[Array, None]:
+                    return jnp.clip(offset - rate * jax.grad(objective)(offset, noise), -0.499, 0.499), None
+
+                # α − ½ is what is kept: α moves so little that float32 would lose its ranking.
+                offset, _ = jax.lax.scan(descend, jnp.zeros_like(own), noise)
+                flips = top_k(jnp.where(free, offset, 0), left) & free & (offset > 0)
+                right = (belief * (influence @ jnp.where(flips, -own, own)) > 0).sum()
+                return flips, right, jnp.isfinite(offset).all()
+
+            flips, right, finite = jax.vmap(search)(jnp.array(sharpness, dtype))
+            labels = jnp.where(flips[right.argmin()], first + second - labels, labels).astype(labels.dtype)
+            return index + 1, labels, ok & finite.all()
+
+        _, labels, ok = jax.lax.while_loop(
+            lambda state: (state[0] < len(pairs)) & ((state[1] != task.labels).sum() < budget),
+            attack_pair,
+            (jnp.int32(0), task.labels, jnp.bool_(True)),
+        )
+        return task.poison(labels, ok)
+
+    return attack
+
+
+def lafak_influence(
+    graph: Graph, pool: Int[Array, "pool"], members: Bool[Array, "nodes"], ridge: float = 0.005
+) -> Float[Array, "nodes pool"]:
+    """Q of ridge regression on Â² · rownorm(X), with Â that of the subgraph which `members` induce."""
+    features, root = graph.features, jnp.sqrt(graph.degrees + 1)[:, None]
+    inside = members[:, None].astype(root.dtype)
+    degrees = root * (graph.adjacency @ (root * inside))  # A + I = D^½ Â D^½
+    scale = inside * root / jnp.sqrt(jnp.where(inside > 0, degrees, 1))
+    sizes = (
+        features.map_values(lambda row, column, value: abs(value))
+        if isinstance(features, Sparse)
+        else abs(features)
+    )
+    totals = sizes @ jnp.ones((features.shape[1], 1), root.dtype)
+    totals = jnp.where(totals > 0, totals, 1)
+
+    def two_hops(columns: Array) -> Array:
+        return scale * (graph.adjacency @ (scale**2 * (graph.adjacency @ (scale * columns))))
+
+    def gram(nodes: Array) -> Array:
+        return two_hops(features @ (features.T @ (two_hops(indicators(graph, nodes)) / totals)) / totals)
+
+    columns = by_blocks(gram, pool)
+    return ridge_influence(columns, columns[pool], ridge)
+
+
+def lafak(
+    steps: int = 100, rate: float = 1e-4, sharpness: Sequence[float] = (1, 2, 4, 8, 16, 32, 64, 128)
+) -> Attack:
+    """LafAK (Zhang et al., ICDM 2020): minimise mean(tanh(τ Q (y ⊙ z)) ⊙ y_u), for each τ in `sharpness`."""
+
+    def loss(predicted: Array, belief: Array, _chances: Array) -> Array:
+        return (predicted * belief).sum() / jnp.maximum(abs(belief).sum(), 1)
+
+    return _pairwise(lafak_influence, loss, sharpness, 0.5, steps, rate)
+
+
+def lp(steps: int = 1500, rate: float = 1e-6, gamma: float = 0.1) -> Attack:
+    """The attack on label propagation (Liu et al., NeurIPS 2019). It needs N × N arrays."""
+    require_positive(gamma=gamma)
+
+    def loss(predicted: Array, belief: Array, chances: Array) -> Array:
+        return -0.5 * (abs(belief) * (predicted - belief) ** 2).sum() + 0.005 * (chances**2).sum()
+
+    return _pairwise(
+        lambda *arguments: harmonic_influence(*arguments, gamma=gamma), loss, (10,), 0.2, steps, rate
+    )

@@ -1,0 +1,69 @@
+"""Surrogates that spread the pool's labels, without training anything."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import lu_factor, lu_solve
+from jaxtyping import Array, Bool, Float, Int
+
+from lp_jax.errors import InputError, require_positive
+from lp_jax.graph import Graph, Sparse, View, dense
+from lp_jax.graph.memory import require_memory
+from lp_jax.surrogates.kernels import by_blocks, indicators
+from lp_jax.surrogates.ridge import Surrogate
+
+# A walk ends with this chance at each step. Twin nodes far from all others would make the system singular.
+LEAK = 1e-5
+
+
+@jax.default_matmul_precision("highest")
+def harmonic_influence(
+    graph: Graph, pool: Int[Array, "pool"], members: Bool[Array, "nodes"], gamma: float
+) -> Float[Array, "nodes pool"]:
+    """(D_uu − S_uu)⁻¹ S_ul among `members`, for Sᵢⱼ = exp(−γ‖xᵢ − xⱼ‖²). Other rows are zero.
+
+    It is solved as the random walk D⁻¹S, whose rows are a softmax and cannot underflow as those of S do.
+    """
+    require_memory(
+        3 * graph.adjacency.dtype.itemsize * graph.nodes**2,
+        f"Label propagation (`lp`, `mg`), which solves a dense {graph.nodes} × {graph.nodes} similarity,",
+        "Use an attack that never forms it, such as `lafak` or `ntk-bin`.",
+    )
+    features = dense(graph.features)
+    same = jnp.eye(graph.nodes, dtype=bool)
+    # Column i is node i's step, which is the layout that LAPACK wants. ‖xᵢ‖² is constant within it.
+    closeness = gamma * (2 * features @ features.T - (features**2).sum(1)[:, None])
+    closeness = jnp.where(members[:, None] & ~same, closeness, jnp.finfo(features.dtype).min)
+    walking = members.at[pool].set(False)
+    walk = jnp.where(walking & members[:, None], jax.nn.softmax(closeness, axis=0), 0).T
+    # Pool nodes and outsiders do not walk, so their rows of the system are the identity's.
+    system = jnp.where(same, jnp.where(walking, 1 + LEAK, 1).astype(walk.dtype), -walk)
+    return lu_solve(lu_factor(system), indicators(graph, pool) * members[pool])
+
+
+def label_propagation(gamma: float = 0.1) -> Surrogate:
+    """The harmonic solution on the features' Gaussian similarity. It needs N × N arrays, and reads no edge."""
+    require_positive(gamma=gamma)
+    return lambda graph, view: harmonic_influence(graph, view.pool, jnp.ones(graph.nodes, bool), gamma)
+
+
+def diffuse(
+    adjacency: Sparse, start: Float[Array, "nodes width"], steps: int, teleport: Array | float
+) -> Float[Array, "nodes width"]:
+    """`steps` of Z ← (1 − α)ÂZ + αZ₀."""
+    return jax.lax.fori_loop(
+        0, steps, lambda _, now: (1 - teleport) * (adjacency @ now) + teleport * start, start
+    )
+
+
+def pagerank(steps: int = 10, teleport: float = 0.1) -> Surrogate:
+    """Personalised PageRank from each pool node. With `teleport=0` it is Â to the power `steps`."""
+    require_positive(steps=steps)
+    if not 0 <= teleport <= 1:
+        raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
+
+    def surrogate(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
+        return by_blocks(
+            lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool
+        )
+
+    return surrogate
