@@ -25,6 +25,9 @@ from .study.evaluate import plan as plan
 from .study.poison_file import PoisonSet as PoisonSet
 from .study.poison_file import read_poison as read_poison
 from .study.poison_file import write_poison as write_poison
+from .study.report import report as report
+from .study.summary import paired as paired
+from .study.summary import read_results as read_results
 from .study.summary import summarise as summarise
 from .study.sweep import SweepError as SweepError
 from .victims import Victim as Victim

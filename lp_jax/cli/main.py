@@ -11,7 +11,7 @@ import lp_jax as lp
 from lp_jax.cli.terminal import plain, progress_bar, say, show
 from lp_jax.datasets import named
 from lp_jax.errors import InputError
-from lp_jax.evaluation.protocol import KNOWLEDGE, PRESETS
+from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, PRESETS
 from lp_jax.study import catalog
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 DATASET = "A name from `lp-jax list`."
-ATTACK = "A name from `lp-jax list`."
+ATTACK = "A name from `lp-jax list`, or file.py:function."
 BUDGET = "A share of the pool such as 10%, or a count such as 28."
 PoolSize = Annotated[int | None, typer.Option(help="Labels that the defender holds. [default: 40 per class]")]
 Knowledge = Annotated[str, typer.Option(help=f"What the attacker knows: {', '.join(KNOWLEDGE)}.")]
@@ -44,6 +44,7 @@ def run(
     splits: Annotated[int | None, typer.Option(help="Another number of splits than the protocol's.")] = None,
     pool_size: PoolSize = None,
     knowledge: Knowledge = "true-labels",
+    pitfall: Annotated[Many, typer.Option(help="A flaw of earlier evaluations to put back.")] = None,
     seed: Seed = 0,
     out: Annotated[
         Path | None, typer.Option(help="A folder for results.csv. A repeated run resumes.")
@@ -69,6 +70,7 @@ def run(
             pool_size=pool_size,
             knowledge=knowledge,
             seed=seed,
+            pitfalls=pitfall or (),
             poisons=poisons,
             out=out,
         )
@@ -124,6 +126,37 @@ def poison_pools(
 
 
 @app.command()
+def report(
+    folder: Annotated[
+        Path, typer.Argument(help="A folder written by `lp-jax run --out`, or its results.csv.")
+    ],
+    kind: Annotated[
+        str | None, typer.Option("--format", help="md, csv, tex, png or pdf. [default: by --out, else md]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="[default: standard output; for a plot, accuracy.* in the folder]")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(help="The attack to take differences from. [default: rnd, else clean]")
+    ] = None,
+) -> None:
+    """Turn results into tables with paired differences, or into a plot."""
+    from lp_jax.study.files import require_writable, write_atomically
+
+    kind = kind or (out and out.suffix[1:].lower()) or "md"
+    content = lp.report(lp.read_results(folder), kind, against)
+    if out is None and isinstance(content, str):
+        print(plain(content), end="")
+        return
+    out = out or (folder if folder.is_dir() else folder.parent) / f"accuracy.{kind}"
+    if out.resolve() in (folder.resolve(), (folder / "results.csv").resolve()):
+        raise InputError(f"The report would overwrite the results in {out}. Choose another --out.")
+    require_writable(out)
+    write_atomically(out, content)
+    say(f"Wrote {out}.")
+
+
+@app.command()
 def inspect(
     dataset: Annotated[str, typer.Argument(help=DATASET)],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -151,12 +184,15 @@ def list_names() -> None:
     """Show the names of the datasets, attacks, victims and protocols."""
     _print_list("datasets", {"synthetic": "built in"} | {name: s.credit for name, s in named.SOURCES.items()})
     _print_list("attacks", {name: entry.about for name, entry in catalog.ATTACKS.items()})
-    _print_list("victims", {name: entry.about for name, entry in catalog.VICTIMS.items()})
+    _print_list(
+        "victims", {name: entry.about for name, entry in catalog.VICTIMS.items()} | {"best": catalog.BEST}
+    )
     _print_list(
         "protocols",
         {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in PRESETS.items()},
     )
     _print_list("knowledge", KNOWLEDGE)
+    _print_list("pitfalls", PITFALLS)
 
 
 def main() -> None:

@@ -29,8 +29,10 @@ def show(table: "Table") -> None:
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place, name in enumerate(table.header):
         grid.add_column(Text(plain(name)), justify="right" if place else "left")
-    for row in table.rows:
-        grid.add_row(*(Text(plain(cell)) for cell in row))
+    for row, cells in enumerate(table.rows):
+        grid.add_row(
+            *(Text("* " * ((row, column) in table.marked) + plain(cell)) for column, cell in enumerate(cells))
+        )
     print(plain(table.title), plain(table.caption), "", sep="\n")
     Console(width=10_000).print(grid)
     print()

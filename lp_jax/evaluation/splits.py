@@ -1,5 +1,6 @@
 """Drawing pools, on the host."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import jax
@@ -8,19 +9,25 @@ from jaxtyping import Bool, Int, PRNGKeyArray
 
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError, require_positive
+from lp_jax.victims import draw_folds
 
 POOL_PER_CLASS = 40
+LARGE_VALIDATION = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A pool in ascending order, the part of it that can be poisoned, and the keys of both sides."""
+    """A pool in ascending order, the part of it that can be poisoned, and the keys of both sides.
+
+    Only pitfalls set `train_size` (not half of the pool) and `train_mask` (one division for every fold).
+    """
 
     index: int
     pool: Int[np.ndarray, "pool"]
     flippable: Bool[np.ndarray, "pool"]
     attack_key: PRNGKeyArray
     victim_key: PRNGKeyArray
+    train_size: int | None = None
     train_mask: Bool[np.ndarray, "pool"] | None = None
 
 
@@ -49,13 +56,45 @@ def make_split(key: PRNGKeyArray, index: int, pool: Int[np.ndarray, "pool"]) -> 
     return Split(index, np.sort(pool).astype(np.int32), np.ones(len(pool), bool), attack_key, victim_key)
 
 
-def draw_splits(key: PRNGKeyArray, data: Dataset, splits: int, pool_size: int | None = None) -> list[Split]:
+def _equal_classes(
+    data: Dataset, shuffled: Int[np.ndarray, "labelled"], size: int
+) -> Int[np.ndarray, "pool"]:
+    each, counts = size // data.graph.classes, np.bincount(data.labels[shuffled])
+    if not 1 <= each <= counts.min():
+        raise InputError(
+            f"equal-classes needs at least 1 and here {each} nodes of each class, and class "
+            f"{data.class_names[counts.argmin()]!r} has {counts.min()}. Set another pool size."
+        )
+    return np.concatenate(
+        [shuffled[data.labels[shuffled] == own][:each] for own in range(data.graph.classes)]
+    )
+
+
+def draw_splits(
+    key: PRNGKeyArray,
+    data: Dataset,
+    splits: int,
+    pool_size: int | None = None,
+    pitfalls: frozenset[str] = frozenset(),
+) -> list[Split]:
     """Pools drawn uniformly from the labelled nodes. Split i is the same however many are drawn."""
     require_positive(splits=splits)
-    size = choose_pool_size(data, pool_size)
+    size, train_size = choose_pool_size(data, pool_size), None
+    if "large-validation" in pitfalls:
+        train_size = (size + 1) // 2
+        size = choose_pool_size(data, train_size + LARGE_VALIDATION)
     entropy = np.asarray(jax.random.key_data(key)).tolist()
-    labelled = np.flatnonzero(data.labels >= 0)
-    return [
-        make_split(key, index, np.random.default_rng([*entropy, index]).permutation(labelled)[:size])
-        for index in range(splits)
-    ]
+
+    def draw(index: int) -> Split:
+        shuffled = np.random.default_rng([*entropy, index]).permutation(np.flatnonzero(data.labels >= 0))
+        pool = _equal_classes(data, shuffled, size) if "equal-classes" in pitfalls else shuffled[:size]
+        split = dataclasses.replace(make_split(key, index, pool), train_size=train_size)
+        if "clean-validation" not in pitfalls:
+            return split
+        division_key = jax.random.fold_in(split.victim_key, 2)
+        mask = np.asarray(
+            draw_folds(division_key, data.labels[split.pool], data.graph.classes, 1, train_size)[0]
+        )
+        return dataclasses.replace(split, flippable=mask, train_mask=mask)
+
+    return [draw(index) for index in range(splits)]

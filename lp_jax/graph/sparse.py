@@ -113,6 +113,9 @@ def _product_backward(saved: tuple[Sparse, Array], cotangent: Array) -> tuple[Sp
     values = (_rows_of(cotangent, chunks.rows)[:, None] * _rows_of(right, chunks.columns)).sum(-1)
     nothing = jax.tree.map(lambda _: None, matrix)
     change = nothing.replace(entries=nothing.entries.replace(values=values.astype(matrix.dtype)))
+    # XLA would fuse whatever computes the cotangent into the gathers, and so repeat it for every entry.
+    # A scatter that adds nothing prevents that; on a CPU, `optimization_barrier` does not.
+    cotangent = jnp.asarray(cotangent).at[matrix.transposed.columns[0, :2]].add(0, mode="promise_in_bounds")
     return change, _product(matrix.T, cotangent)
 
 

@@ -1,10 +1,13 @@
 """Flax modules, called as `module(graph, train)`, and the training step that all trainings share."""
 
+from lp_jax.models.gat import GAT
 from lp_jax.models.gcn import GCN
 from lp_jax.models.layers import Linear, dropout
+from lp_jax.models.networks import APPNP, MLP, JKNet
 from lp_jax.models.training import adam, cross_entropy, train_step
 from lp_jax.models.unroll import unroll
 
 __all__ = [
-    "GCN", "Linear", "adam", "cross_entropy", "dropout", "train_step", "unroll",
+    "APPNP", "GAT", "GCN", "JKNet", "Linear", "MLP", "adam", "cross_entropy", "dropout", "train_step",
+    "unroll",
 ]  # fmt: skip

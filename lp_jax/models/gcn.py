@@ -15,7 +15,9 @@ class GCN(nn.Module):
     hidden: int = 64
     dropout: ArrayLike = 0.5
 
-    reads_view = True
+    @nn.nowrap
+    def reads_view(self, view: View) -> bool:
+        return True
 
     @nn.compact
     def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:

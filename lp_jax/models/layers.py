@@ -1,6 +1,6 @@
 """Layers that take sparse inputs and traced hyper-parameters."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from lp_jax.graph import Chain, Matrix, Sparse
 
-Input = TypeVar("Input", Sparse, jax.Array)
+Input = TypeVar("Input", bound=Matrix)
 
 
 @jax.custom_vjp
@@ -65,10 +65,12 @@ def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
 
     if isinstance(inputs, Sparse):
         width = jnp.uint32(inputs.shape[1])
-        return inputs.map_values(
+        dropped: Any = inputs.map_values(
             lambda row, column, value: drop(row.astype(jnp.uint32) * width + column.astype(jnp.uint32), value)
         )
-    return drop(jnp.arange(inputs.size, dtype=jnp.uint32).reshape(inputs.shape), inputs)
+    else:
+        dropped = drop(jnp.arange(inputs.size, dtype=jnp.uint32).reshape(inputs.shape), inputs)
+    return dropped
 
 
 def drop_if(module: nn.Module, train: bool, inputs: Input, rate: ArrayLike) -> Input:

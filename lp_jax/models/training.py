@@ -101,7 +101,7 @@ def apply_to_pool(
     hops: int | None = None,
 ) -> Float[Array, "pool classes"]:
     """The pool's logits, from as little of the graph as is known to be enough."""
-    if getattr(module, "reads_view", False):
+    if hasattr(module, "reads_view") and module.reads_view(view):
         return apply(module, params, view, key)
     if hops is not None and view.hops == hops and view.subgraph is not None:
         return apply(module, params, view.subgraph, key)[: len(view.pool)]

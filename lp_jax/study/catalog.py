@@ -1,6 +1,8 @@
 """The built-in attacks and victims by name. Reading the names does not start JAX."""
 
+import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,11 +23,12 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """An attack or a victim with its name. It is stored under `identity`, and not at all without one."""
+    """An attack or a victim with its name. A built-in has an `identity`; one from a file, that file's digest."""
 
     name: str
     value: Any
     identity: str | None = None
+    file: str | None = None
 
 
 def _linear(name: str, model: str) -> dict[str, Entry]:
@@ -59,7 +62,15 @@ ATTACKS = {
 }
 VICTIMS = {
     "gcn": Entry("two-layer graph convolutional network", lambda: lp.victims.gcn()),
+    "mlp": Entry("two-layer perceptron, which reads no edge", lambda: lp.victims.mlp()),
+    "appnp": Entry("perceptron, then personalised PageRank", lambda: lp.victims.appnp()),
+    "gat": Entry("graph attention network", lambda: lp.victims.gat()),
+    "jknet": Entry("jumping-knowledge network", lambda: lp.victims.jknet()),
+    "cpgcn": Entry("community-preserving defence, Zhang et al. 2020", lambda: lp.victims.cpgcn()),
+    "rtgnn": Entry("noise-governing defence, Qian et al. 2023", lambda: lp.victims.rtgnn()),
+    "diffusion": Entry("gcn on diffused labels, Lingam et al. 2024", lambda: lp.victims.diffusion()),
 }
+BEST = "for each split, the best of all victims by validation accuracy; gcn+appnp is the best of those two"
 DEFAULT_ATTACKS = ("rnd", "sgc-bin", "ntk-bin")
 DEFAULT_BUDGET = "10%"
 
@@ -72,33 +83,64 @@ def lookup(kind: str, name: str) -> Named:
     return Named(name, entries[name].build(), f"{name} {entries[name].revision}")
 
 
-def _from_file(kind: str, reference: str) -> Any:
-    value, _ = load_reference(reference)
-    return None if isinstance(value, str) else value
+def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
+    if isinstance(wanted, Mapping):
+        return wanted
+    names = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"Give each {kind} of your own a name: {kind}s={{'mine': {kind}}}.")
+    return {name: name for name in names}
 
 
-def resolve(kind: str, wanted: Any) -> list[Named]:
-    """Attacks or victims from a name, several names, or a mapping from names of your own."""
-    if not isinstance(wanted, Mapping):
-        names = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
-        if not all(isinstance(name, str) for name in names):
-            raise InputError(f"Give each {kind} of your own a name: {kind}s={{'mine': {kind}}}.")
-        wanted = {name: name for name in names}
-    found = []
-    for name, value in wanted.items():
-        if kind == "attack" and name == "clean":
-            if value != "clean":
-                raise InputError("The name 'clean' stands for no attack. Give yours another.")
-        elif isinstance(value, str) and is_reference(value):
-            found += resolve(kind, {name: _from_file(kind, value)})
-        elif isinstance(value, str):
-            known = lookup(kind, value)
-            found.append(Named(name, known.value, known.identity))
-        elif callable(value) if kind == "attack" else isinstance(value, lp.Victim):
-            found.append(Named(name, value))
-        else:
-            remedy = (
-                "a function (key, graph, task, budget)" if kind == "attack" else "see lp.victims.from_module"
-            )
-            raise InputError(f"{name!r} is a {type(value).__name__}, which is no {kind}: {remedy}.")
-    return found
+def _attack(name: str, value: Any) -> Named:
+    if name == "clean":
+        raise InputError("The name 'clean' stands for no attack. Give yours another.")
+    if isinstance(value, str):
+        if not is_reference(value):
+            return dataclasses.replace(lookup("attack", value), name=name)
+        value, _ = load_reference(value)
+    try:
+        inspect.signature(value).bind("key", "graph", "task", "budget")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Attack {name!r} must be a function of (key, graph, task, budget): {error}."
+        ) from error
+    return Named(name, value)
+
+
+def resolve_attacks(wanted: Any) -> list[Named]:
+    """Attacks from a name, several names, or a mapping from names of your own. `clean` is left out."""
+    return [
+        _attack(name, value)
+        for name, value in _by_name("attack", wanted).items()
+        if (name, value) != ("clean",) * 2
+    ]
+
+
+def _candidates(name: str, value: Any) -> list[Named]:
+    import flax.linen as nn
+
+    file = None
+    if isinstance(value, str) and is_reference(value):
+        value, file = load_reference(value)
+        if inspect.isfunction(value):
+            try:
+                value = value()
+            except Exception as error:
+                raise InputError(
+                    f"{name} must return a victim when called without arguments: {error}"
+                ) from error
+    elif isinstance(value, str):
+        return [lookup("victim", part) for part in (VICTIMS if value == "best" else value.split("+"))]
+    elif isinstance(value, list | tuple) and value:
+        return [one for i, part in enumerate(value) for one in _candidates(f"{name}[{i}]", part)]
+    if isinstance(value, nn.Module) or (isinstance(value, type) and issubclass(value, nn.Module)):
+        value = lp.victims.from_module(value)
+    if not isinstance(value, lp.Victim):
+        raise InputError(f"Victim {name!r} is a {type(value).__name__}, not a flax module or an lp.Victim.")
+    return [Named(name, value, file=file)]
+
+
+def resolve_victims(wanted: Any) -> dict[str, list[Named]]:
+    """For each name, the victims that its defender chooses among by validation accuracy: usually one."""
+    return {name: _candidates(name, value) for name, value in _by_name("victim", wanted).items()}

@@ -1,6 +1,7 @@
 """The whole protocol as one call."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,56 +13,52 @@ from lp_jax.attacks import Attack
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError, require_name
 from lp_jax.evaluation.budget import check_poison, flips_allowed
-from lp_jax.evaluation.protocol import KNOWLEDGE, Protocol
+from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, POOL_PITFALLS, Protocol, check_pitfalls
 from lp_jax.evaluation.splits import Split, draw_splits, make_split, seed_key
-from lp_jax.study.catalog import DEFAULT_ATTACKS, DEFAULT_BUDGET, Named, resolve
+from lp_jax.study.catalog import DEFAULT_ATTACKS, DEFAULT_BUDGET, Named, resolve_attacks, resolve_victims
 from lp_jax.study.poison_file import PoisonSet, require_graph
 from lp_jax.study.runners import choose_runner
 from lp_jax.study.sides import Attacker, Defence, Labels
 from lp_jax.study.store import Store, digest
 from lp_jax.study.sweep import Cell, Progress, Sweep
-from lp_jax.victims import Victim
 
 Attacks = str | Sequence[str] | Mapping[str, Attack | str]
-Victims = str | Sequence[str] | Mapping[str, Victim | str]
+Victims = str | Sequence[str] | Mapping[str, Any]
 
 
 class _Cells:
     """The cells of a sweep. Every name and budget is checked here, before any work starts."""
 
-    def __init__(self, data: Dataset, protocol: Protocol, victims: list[Named], seed: int) -> None:
-        self.data, self.protocol, self.victims, self.seed = data, protocol, victims, seed
-        self.cells: dict[str, Cell] = {}
-
-    def add(
+    def __init__(
         self,
-        splits: tuple[Split, ...],
-        setting: dict[str, str],
-        poison: Callable[[Split], Labels],
-        **own: Any,
+        data: Dataset,
+        protocol: Protocol,
+        pitfalls: frozenset[str],
+        victims: dict[str, list[Named]],
+        seed: int,
     ) -> None:
-        """The cells of one poison, and the clean ones that they are compared with."""
-        protocol = self.protocol
-        common = {
-            "dataset": self.data.name,
-            "graph_hash": self.data.graph_hash,
-            "protocol": protocol.name,
-            "configurations": protocol.configurations,
-            "folds": protocol.folds,
-            "pitfalls": "",
-            "seed": self.seed,
-            "pool_size": len(splits[0].pool),
-            "source": "",
-            **setting,
-        }
-        clean = {"attack": "clean", "budget": "0", "k": 0}, lambda split: self.data.labels[split.pool]
-        for columns, make in [clean] + [(own, poison)] * bool(own):
-            shared = functools.cache(functools.partial(lambda make: list(map(make, splits)), make))
-            for victim in self.victims:
-                cell = Cell({**common, **columns, "victim": victim.name}, victim, splits, shared)
-                earlier = self.cells.setdefault(digest(cell.columns), cell)
-                if len(earlier.splits) < len(splits):
-                    self.cells[digest(cell.columns)] = cell
+        self.data, self.victims, self.seed = data, victims, seed
+        self.cells: dict[str, Cell] = {}
+        self.common = {
+            "dataset": data.name, "graph_hash": data.graph_hash, "protocol": protocol.name,
+            "configurations": protocol.configurations, "folds": protocol.folds, "seed": seed, "source": "",
+            "pitfalls": "+".join(name for name in PITFALLS if name in pitfalls),
+        }  # fmt: skip
+
+    def add(self, splits: tuple[Split, ...], poison: Callable[[Split], Labels], **columns: Any) -> None:
+        """One poison against each victim. It is made when the first of them needs it."""
+        shared = functools.cache(lambda: list(map(poison, splits)))
+        for name, victims in self.victims.items():
+            own = {**self.common, **columns, "victim": name, "pool_size": len(splits[0].pool)}
+            key = digest(own)
+            if key not in self.cells or len(self.cells[key].splits) < len(splits):
+                self.cells[key] = Cell(own, victims, splits, shared)
+
+    def add_clean(self, splits: tuple[Split, ...], **setting: str) -> None:
+        """The cells that the attacks of a setting are compared with."""
+        self.add(
+            splits, lambda split: self.data.labels[split.pool], attack="clean", budget="0", k=0, **setting
+        )
 
     def add_given(self, given: PoisonSet, limit: int | None) -> None:
         """The cells of a poison that was made elsewhere, on its own pools."""
@@ -80,7 +77,10 @@ class _Cells:
 
         pools = "random" if same else "given " + digest([split.pool for split in splits])[:8]
         setting = {"knowledge": given.knowledge, "pools": pools}
-        self.add(splits, setting, poison, attack=given.attack, budget=given.budget, k=k, source=given.source)
+        self.add_clean(splits, **setting)
+        self.add(
+            splits, poison, attack=given.attack, budget=given.budget, k=k, source=given.source, **setting
+        )
 
 
 def plan(
@@ -93,6 +93,7 @@ def plan(
     splits: int | None = None,
     pool_size: int | None = None,
     knowledge: str = "true-labels",
+    pitfalls: str | Sequence[str] = (),
     seed: int = 0,
     poisons: Sequence[PoisonSet] = (),
     out: str | Path | None = None,
@@ -106,37 +107,40 @@ def plan(
         attacks: names, or a mapping from names to attack functions. By default `rnd`, `sgc-bin` and
             `ntk-bin`, or none if there are `poisons`.
         budgets: shares of the pool such as "10%", or counts.
-        victims: names, or a mapping from names to victims.
+        victims: names, or a mapping from names to victims or flax modules. A list as a value, like the
+            name "gcn+appnp", is a defender who takes the best of them by validation accuracy.
         protocol: "quick", "standard", "paper", or a `Protocol`.
         splits: another number of splits than the protocol's.
+        pitfalls: flaws of earlier evaluations to put back; see `lp-jax list`.
         poisons: poisons made earlier (`read_poison`, `make_poison`), which bring their own pools.
         out: a folder for `results.csv` and for finished work, which a repeated call does not do again.
         batched: whether fits are batched by `vmap` or run side by side; by default what suits the device.
     """
     require_name("knowledge", knowledge, KNOWLEDGE)
-    protocol, store = Protocol.resolve(protocol, splits), Store(out)
-    chosen = resolve("attack", (() if poisons else DEFAULT_ATTACKS) if attacks is None else attacks)
-    budgets = list(budgets) if isinstance(budgets, list | tuple | range | np.ndarray) else [budgets]  # type: ignore[list-item]
-    cells = _Cells(data, protocol, resolve("victim", victims), seed)
-    if not cells.victims or (chosen and not budgets):
+    flaws = check_pitfalls(pitfalls)
+    if poisons and (clash := sorted(flaws & POOL_PITFALLS)):
+        raise InputError(
+            f"A poison file brings its own pools, so the pitfall {clash[0]} cannot apply. Drop one."
+        )
+    protocol, store = Protocol.resolve(protocol, splits, flaws), Store(out)
+    chosen = resolve_attacks((() if poisons else DEFAULT_ATTACKS) if attacks is None else attacks)
+    listed = [budgets] if np.ndim(budgets) == 0 else list(budgets)  # type: ignore[arg-type]
+    defenders = resolve_victims(victims)
+    if not defenders or (chosen and not listed):
         raise InputError("There is nothing to measure: give at least one victim and one budget.")
+    cells = _Cells(
+        data, protocol, flaws, resolve_victims("gcn") if "undefended" in flaws else defenders, seed
+    )
     if chosen or not poisons:
-        drawn = tuple(draw_splits(seed_key(seed), data, protocol.splits, pool_size))
+        drawn = tuple(draw_splits(seed_key(seed), data, protocol.splits, pool_size, flaws))
         attacker, setting = Attacker(data, knowledge, store), {"knowledge": knowledge, "pools": "random"}
-        counts = {str(b).strip(): flips_allowed(b, int(drawn[0].flippable.sum())) for b in budgets if chosen}
-        cells.add(drawn, setting, lambda split: data.labels[split.pool])
-        for attack in chosen:
-            for budget, k in counts.items():
-                cells.add(
-                    drawn,
-                    setting,
-                    functools.partial(attacker.poison, attack, k),
-                    attack=attack.name,
-                    budget=budget,
-                    k=k,
-                )
+        cells.add_clean(drawn, **setting)
+        for attack, budget in itertools.product(chosen, map(str, listed)):
+            k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))
+            poison = functools.partial(attacker.poison, attack, k)
+            cells.add(drawn, poison, attack=attack.name, budget=budget.strip(), k=k, **setting)
     for given in poisons:
-        cells.add_given(given, splits)
+        cells.add_given(given, 1 if "single-split" in flaws else splits)
     return Sweep(list(cells.cells.values()), lambda: Defence(data, protocol, store, choose_runner(batched)))
 
 
@@ -166,7 +170,7 @@ def make_poison(
     progress: Progress | None = None,
 ) -> PoisonSet:
     """The poisons that `evaluate` makes with the same settings, for `write_poison`."""
-    (named,) = resolve("attack", attack) or [Named("clean", lambda key, graph, task, budget: task.labels)]
+    (named,) = resolve_attacks(attack) or [Named("clean", lambda key, graph, task, budget: task.labels)]
     drawn = draw_splits(seed_key(seed), data, splits, pool_size)
     k, attacker = flips_allowed(budget, len(drawn[0].pool)), Attacker(data, knowledge, Store(None))
     labels = []

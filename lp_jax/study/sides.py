@@ -18,6 +18,7 @@ from lp_jax.evaluation.splits import Split
 from lp_jax.evaluation.threat import attacker_graph, make_task
 from lp_jax.graph import Graph, View, ViewMaker
 from lp_jax.study.catalog import Named
+from lp_jax.study.fingerprint import fingerprint
 from lp_jax.study.runners import Defender, Job, Runner
 from lp_jax.study.store import Record, Store, digest
 
@@ -71,6 +72,17 @@ class Defence:
         self.started: dict[str, Future[Record]] = {}
         self.prepared = functools.cache(lambda victim: victim.prepare(data.graph))
         self.views = functools.cache(self._views)
+        self.recognised = functools.cache(self._recognise)
+
+    def _recognise(self, victim: Named, splits: Sequence[Split]) -> str | None:
+        """What a user's victim is stored under."""
+        if self.store.folder is None:
+            return None
+        job = Job(
+            splits[0].victim_key, self.views(victim.value, splits)[0], np.zeros_like(splits[0].pool), None
+        )
+        program = fingerprint(victim.value, self.prepared(victim.value), job)
+        return program and digest(program, victim.file)
 
     def _views(self, victim: Any, splits: Sequence[Split]) -> list[View]:
         make = ViewMaker(self.prepared(victim), len(splits[0].pool), victim.hops)
@@ -82,11 +94,12 @@ class Defence:
     ) -> list[Future[Record]]:
         """One future record for each split."""
         protocol = self.protocol
-        defender = Defender(victim.value, protocol.configurations, protocol.folds, None)
-        futures, missing = [], []
+        defender = Defender(victim.value, protocol.configurations, protocol.folds, splits[0].train_size)
+        identity = victim.identity or self.recognised(victim, splits)
+        futures, missing, new = [], [], {}
         for place, (split, own) in enumerate(zip(splits, labels, strict=True)):
             key = digest(
-                victim.identity or id(victim.value),
+                identity or id(victim.value),
                 self.data.graph_hash,
                 defender.configurations,
                 defender.folds,
@@ -99,11 +112,12 @@ class Defence:
             futures.append(future)
             if key in self.started:
                 continue
-            if stored := self.store.get("victims", victim.identity and key):
+            if stored := self.store.get("victims", identity and key):
                 future.set_result(stored)
             else:
                 job = Job(split.victim_key, self.views(victim.value, splits)[place], own, split.train_mask)
-                missing.append((key, job, future))
+                missing.append((identity and key, job, future))
+                new[key] = future
         if missing:
             graph = self.prepared(victim.value)
             size = self.runner.group_size(defender, graph, missing[0][1], len(splits))
@@ -111,7 +125,7 @@ class Defence:
                 self.workers.submit(
                     self._finish, victim, defender, graph, missing[start : start + size], size
                 )
-            self.started.update((key, future) for key, _, future in missing)
+            self.started |= new
         return futures
 
     def _finish(
@@ -119,7 +133,7 @@ class Defence:
         victim: Named,
         defender: Defender,
         graph: Graph,
-        group: list[tuple[str, Job, Future[Record]]],
+        group: list[tuple[str | None, Job, Future[Record]]],
         size: int,
     ) -> None:
         try:
@@ -136,7 +150,7 @@ class Defence:
                     "chosen": " ".join(f"{k}={v:g}" for k, v in victim.value.grid[int(tuned.choice)].items()),
                     "epochs": int(tuned.epochs),
                 }
-                self.store.put("victims", victim.identity and key, record)
+                self.store.put("victims", key, record)
                 future.set_result(record)
         except BaseException as error:  # whoever waits on the futures must be woken, whatever went wrong
             for _, _, future in group:

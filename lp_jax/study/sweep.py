@@ -4,7 +4,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from lp_jax.evaluation.splits import Split
@@ -13,6 +15,7 @@ from lp_jax.study.sides import Defence, Labels
 from lp_jax.study.store import Record
 from lp_jax.study.summary import COLUMNS
 
+Futures = list[list[Future[Record]]]  # by victim, then by split
 Progress = Callable[[int, int], None]
 
 
@@ -27,10 +30,10 @@ class SweepError(RuntimeError):
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """One poison against one victim, on each of some splits. `columns` are common to its rows."""
+    """One poison against a defender who takes the best of `victims`. `columns` are common to its rows."""
 
     columns: Record
-    victim: Named
+    victims: list[Named]
     splits: tuple[Split, ...]
     poison: Callable[[], list[Labels]]
 
@@ -57,7 +60,7 @@ class _Run:
         self.cells, self.defence, self.progress = cells, defence, progress
         self.rows: dict[Cell, list[Record]] = {}
         self.failures: dict[str, BaseException] = {}
-        self.done, self.total = 0, sum(len(cell.splits) for cell in cells)
+        self.done, self.total = 0, sum(len(cell.splits) * len(cell.victims) for cell in cells)
         self.lock = threading.Lock()
 
     def advance(self, steps: int) -> None:
@@ -66,18 +69,22 @@ class _Run:
             if self.progress is not None:
                 self.progress(self.done, self.total)
 
-    def start(self, cell: Cell) -> list[Future[Record]]:
-        futures = self.defence.submit(cell.victim, cell.splits, cell.poison())
-        for future in futures:
+    def start(self, cell: Cell) -> Futures:
+        futures = [self.defence.submit(victim, cell.splits, cell.poison()) for victim in cell.victims]
+        for future in chain(*futures):
             future.add_done_callback(lambda _: self.advance(1))
         return futures
 
-    def finish(self, cell: Cell, futures: list[Future[Record]]) -> None:
+    def finish(self, cell: Cell, futures: Futures) -> None:
         rows = []
         try:
-            for split, labels, future in zip(cell.splits, cell.poison(), futures, strict=True):
+            for split, labels, *own in zip(cell.splits, cell.poison(), *futures, strict=True):
+                records = [future.result() for future in own]
+                best = int(np.argmax([record["validation"] for record in records]))
                 flips = int((labels != self.defence.data.labels[split.pool]).sum())
-                row = {**future.result(), **cell.columns, "split": split.index, "flips": flips}
+                row = {**records[best], **cell.columns, "split": split.index, "flips": flips}
+                if len(records) > 1:
+                    row["chosen"] = f"{cell.victims[best].name} {row['chosen']}"
                 rows.append({column: row[column] for column in COLUMNS})
             self.rows[cell] = rows
             self.defence.store.put_cell(rows)
@@ -85,7 +92,7 @@ class _Run:
             self.failures[str(cell)] = error
 
     def run(self) -> pd.DataFrame:
-        waiting: dict[Cell, list[Future[Record]]] = {}
+        waiting: dict[Cell, Futures] = {}
         self.advance(0)
         try:
             for cell in self.cells:
@@ -93,9 +100,9 @@ class _Run:
                     waiting[cell] = self.start(cell)
                 except Exception as error:
                     self.failures[str(cell)] = error
-                    self.advance(len(cell.splits))
+                    self.advance(len(cell.splits) * len(cell.victims))
                 for ready in [
-                    c for c, futures in waiting.items() if all(future.done() for future in futures)
+                    c for c, futures in waiting.items() if all(future.done() for future in chain(*futures))
                 ]:
                     self.finish(ready, waiting.pop(ready))
             for cell, futures in waiting.items():

@@ -1,22 +1,25 @@
-"""Results arranged as tables, in no particular format."""
+"""Results arranged as tables, in no particular format. Rows of different settings never share a table."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from lp_jax.study.summary import SETTING
+from lp_jax.study.summary import SETTING, paired
+
+MARKED = " Marked: beats every other entry of its column by more than the paired 95% interval."
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text, each starting with its label."""
+    """Rows of text, each starting with its label. `marked` holds the (row, column) of the best entries."""
 
     title: str
     caption: str
     header: list[str]
     rows: list[list[str]]
+    marked: set[tuple[int, int]] = field(default_factory=set)
 
 
 def describe(setting: Mapping[str, Any], rows: pd.DataFrame) -> str:
@@ -35,12 +38,16 @@ def describe(setting: Mapping[str, Any], rows: pd.DataFrame) -> str:
 
 
 def settings(results: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """The groups of rows that may be compared. Each row gains a `label` for its attack."""
+    """The groups of rows that may be compared, `clean` first. Each row gains a `label` for its attack."""
     label = results["attack"].where(
         results["source"] == "", results["attack"] + " (" + results["source"] + ")"
     )
+    versions = results.groupby("dataset")["graph_hash"].nunique()
     for values, rows in results.assign(label=label).groupby(SETTING, sort=False):
-        yield dict(zip(SETTING, values, strict=True)), rows
+        setting = dict(zip(SETTING, values, strict=True))
+        if versions[setting["dataset"]] > 1:
+            setting["dataset"] += f" (graph {setting['graph_hash']})"
+        yield setting, rows.sort_values("label", key=lambda names: names != "clean", kind="stable")
 
 
 def spread(accuracy: pd.Series) -> str:
@@ -50,30 +57,79 @@ def spread(accuracy: pd.Series) -> str:
     return f"{accuracy.mean():.1f} ± {accuracy.std():.1f}"
 
 
-def accuracy_tables(results: pd.DataFrame) -> Iterator[Table]:
-    """Attacks by budgets, for each setting and victim."""
+def budget_columns(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """For each budget's heading, its rows and the clean ones."""
+    clean, attacked = rows[rows["label"] == "clean"], rows[rows["label"] != "clean"]
+    budgets = attacked.sort_values("k", kind="stable").groupby(["budget", "k"], sort=False)
+    return {f"{budget} (k = {k})": pd.concat([clean, own]) for (budget, k), own in budgets} or {
+        "no attack": clean
+    }
+
+
+def clear_best(cells: Mapping[str, pd.DataFrame], lowest: bool) -> str | None:
+    """The cell that beats each of the others beyond the paired interval, if there is one."""
+    for name, cell in cells.items():
+        gaps = [
+            paired(*((other, cell) if lowest else (cell, other)))
+            for other in cells.values()
+            if other is not cell
+        ]
+        if gaps and all(gap.mean > gap.margin for gap in gaps):
+            return name
+    return None
+
+
+def compare(title: str, caption: str, by: str, columns: Mapping[str, pd.DataFrame], lowest: bool) -> Table:
+    """Mean ± standard deviation for each value of the column `by`, with the clear best marked."""
+    names = list(dict.fromkeys(name for rows in columns.values() for name in rows[by]))
+    body = [
+        [name, *(spread(rows["accuracy"][rows[by] == name]) for rows in columns.values())] for name in names
+    ]
+    best = [clear_best(dict(list(rows.groupby(by))), lowest) for rows in columns.values()]
+    marked = {(names.index(name), place) for place, name in enumerate(best, 1) if name not in (None, "clean")}
+    return Table(
+        title, caption + MARKED * bool(marked), [by.replace("label", "attack"), *columns], body, marked
+    )
+
+
+def panels(results: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """A name, a caption and the rows, for each setting and victim."""
     for setting, group in settings(results):
         for victim, rows in group.groupby("victim", sort=False):
-            attacked = rows[rows["label"] != "clean"]
-            budgets = (
-                (rows if attacked.empty else attacked)
-                .sort_values("k")
-                .groupby("budget", sort=False)["k"]
-                .first()
-            )
-            body = [
-                [
-                    str(label),
-                    *(
-                        spread(own["accuracy"][(own["budget"] == b) | (label == "clean")])
-                        for b in budgets.index
-                    ),
-                ]
-                for label, own in rows.groupby("label", sort=False)
+            yield f"{setting['dataset']}, {victim}", describe(setting, rows), rows
+
+
+def accuracy_tables(results: pd.DataFrame) -> Iterator[Table]:
+    """Attacks by budgets."""
+    for name, caption, rows in panels(results):
+        title = f"{name}: test accuracy (%), mean ± standard deviation"
+        yield compare(title, caption, "label", budget_columns(rows), lowest=True)
+
+
+def baseline(rows: pd.DataFrame, against: str | None) -> str:
+    """The attack that differences are taken from: the one asked for, else `rnd` if it was run, else `clean`."""
+    return against or ("rnd" if (rows["label"] == "rnd").any() else "clean")
+
+
+def difference_tables(results: pd.DataFrame, against: str | None = None) -> Iterator[Table]:
+    """Each attack's accuracy less another's, split by split."""
+    for name, caption, rows in panels(results):
+        base, columns = baseline(rows, against), budget_columns(rows)
+        body = [
+            [
+                label,
+                *(
+                    str(paired(own[own["label"] == label], own[own["label"] == base]))
+                    for own in columns.values()
+                ),
             ]
+            for label in rows["label"].unique()
+            if label not in (base, "clean")
+        ]
+        if any(any(row[1:]) for row in body):
             yield Table(
-                f"{setting['dataset']}, {victim}: test accuracy (%), mean ± standard deviation",
-                describe(setting, rows),
-                ["attack", *(f"{budget} (k = {k})" for budget, k in budgets.items())],
+                f"{name}: paired difference from {base}, with its 95% interval",
+                caption,
+                ["attack", *columns],
                 body,
             )

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from lp_jax.errors import InputError, require_positive
@@ -47,7 +48,7 @@ def label_propagation(gamma: float = 0.1) -> Surrogate:
 
 
 def diffuse(
-    adjacency: Sparse, start: Float[Array, "nodes width"], steps: int, teleport: Array | float
+    adjacency: Sparse, start: Float[Array, "nodes width"], steps: int, teleport: ArrayLike
 ) -> Float[Array, "nodes width"]:
     """`steps` of Z ← (1 − α)ÂZ + αZ₀."""
     return jax.lax.fori_loop(

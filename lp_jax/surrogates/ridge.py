@@ -46,6 +46,6 @@ def sgc(ridge: float = 0.1, relative: bool = True) -> Surrogate:
     return kernel_ridge(sgc_kernel, ridge, relative)
 
 
-def ntk(ridge: float = 1.0, relative: bool = True) -> Surrogate:
+def ntk(ridge: float = 0.3, relative: bool = True) -> Surrogate:
     """Ridge regression with the two-layer GCN's neural tangent kernel."""
     return kernel_ridge(ntk_kernel, ridge, relative)

@@ -81,8 +81,3 @@ def from_module(
         return apply(configure(module, classes=graph.classes, **config), params, graph)
 
     return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops)
-
-
-def gcn(hidden: int = 64, stopping: Stopping = STOPPING) -> Victim:
-    """The two-layer GCN."""
-    return from_module(models.GCN(classes=0, hidden=hidden), stopping=stopping)
