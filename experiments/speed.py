@@ -54,7 +54,8 @@ def gcn(name: str) -> None:
             runs.append(pyg.fit(model, tensors, data.labels, pool[mask], pool[~mask], config))
         cell = epochs * min(taken / count for _, count, taken in runs)  # its best fit
         print(
-            f"  PyG, {style}   {240 / cell:6.2f} fits/s; we are {cell / warm:.1f}× as fast, {cell / cold:.1f}× with compilation"
+            f"  PyG, {style}   {240 / cell:6.2f} fits/s; we are {cell / warm:.1f}× as fast, "
+            f"{cell / cold:.1f}× with compilation"
         )
         theirs = [100 * (run[0] == data.labels)[test].mean() for run, test in zip(runs, tests, strict=False)]
 
@@ -63,20 +64,18 @@ def gcn(name: str) -> None:
 
     tuned = jax.jit(jax.vmap(untuned, (0, None, 0, 0)))(jax.random.split(KEY, 10), data.graph, tasks, masks)
     ours = lp.accuracy(data, tasks.pool, tuned)
-    print(
-        f"  clean accuracy of the default configuration, same 10 splits: {ours.mean():.1f}, PyG {np.mean(theirs):.1f}"
-    )
+    print(f"  clean accuracy, untuned, on the same 10 splits: {ours.mean():.1f}, PyG {np.mean(theirs):.1f}")
 
 
 def loop_and_batch(label: str, function: Callable[..., Any], graph: lp.Graph, tasks: lp.Task) -> None:
     """Time `function(key, graph, task)` for each seed in a loop, and for all of them under `vmap`."""
-    count = len(tasks.labels)
+    count, sample = len(tasks.labels), 10
     keys = jax.random.split(KEY, count)
-    each = [(keys[i], graph, lp.take(tasks, i)) for i in range(count)]
+    each = [(keys[i], graph, lp.take(tasks, i)) for i in range(sample)]
     single = jax.jit(function)
     compiling = seconds(single, *each[0])
     batch = jax.jit(jax.vmap(function, (0, None, 0))).lower(keys, graph, tasks).compile()
-    loop = seconds(lambda: [single(*arguments) for arguments in each]) / count
+    loop = seconds(lambda: [single(*arguments) for arguments in each]) / sample
     batched = seconds(batch, keys, graph, tasks) / count
     usage: Any = batch.memory_analysis()
     memory = (usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes) / 2**30
@@ -86,26 +85,83 @@ def loop_and_batch(label: str, function: Callable[..., Any], graph: lp.Graph, ta
     )
 
 
+def shortened(label: str) -> lp.attacks.Attack:
+    """An attack, with few steps if it is a slow one."""
+    if label.startswith("meta"):
+        rule = {"meta-fix": lp.attacks.fixed, "meta-bin": lp.attacks.binary}.get(label, lp.attacks.any_class)
+        return lp.attacks.meta(
+            rule, expanded=label == "meta-expanded", steps=1, learner=lp.attacks.unrolled_training(steps=3)
+        )
+    few = {"lafak": lp.attacks.lafak(steps=5), "lp": lp.attacks.lp(steps=5)}
+    return few.get(label) or catalog.lookup("attack", label).value
+
+
 def vmap(name: str) -> None:
     """A seed under `vmap` against a seed in a loop."""
     data = load(name)
-    tasks = lp.draw_tasks(KEY, data, 20)
+    tasks = lp.draw_tasks(KEY, data, 100)
     budget = lp.flips_allowed("10%", tasks.labels.shape[1])
-    print(f"{name}: 20 seeds")
+    print(f"{name}: 100 seeds")
     for label in catalog.ATTACKS:
-        attack = catalog.lookup("attack", label).value
+        attack = shortened(label)
         loop_and_batch(label, lambda *arguments, attack=attack: attack(*arguments, budget), data.graph, tasks)
-    victim = lp.victims.gcn(stopping=lp.victims.Stopping(epochs=100))
+    victim = lp.victims.gcn(stopping=lp.victims.Stopping(epochs=30))
     config = jax.tree.map(jnp.float32, victim.grid[0])
 
     def fit(key: jax.Array, graph: lp.Graph, task: lp.Task) -> jax.Array:
         mask = jnp.arange(len(task.labels)) % 2 == 0
         return victim.fit(key, graph, task.view, task.labels, mask, config).params
 
-    loop_and_batch("gcn, 100 epochs", fit, data.graph, tasks)
+    loop_and_batch("gcn, 30 epochs", fit, data.graph, tasks)
 
 
-PARTS = {"gcn": (gcn, ["cora_ml", "citeseer", "pubmed", "dense"]), "vmap": (vmap, ["cora_ml"])}
+def victims(name: str) -> None:
+    """An epoch of `gat` and `appnp`, with all cores busy, beside the paper-style PyG."""
+    data = load(name)
+    tensors, pool = pyg.inputs(data.graph), np.array(lp.draw_tasks(KEY, data, 1).pool[0])
+    for label, build in ("appnp", pyg.APPNP), ("gat", pyg.GAT):
+        victim = getattr(lp.victims, label)(lp.victims.Stopping(epochs=40))
+        sweep = lp.plan(data, [], victims={label: victim}, protocol=lp.Protocol("sample", 1, cores(), 1))
+        compiling, ours = seconds(sweep.run), seconds(sweep.run, repeats=2) / (40 * cores())
+        model = build(tensors[0].shape[1], data.graph.classes, 0.5)
+        runs = [
+            pyg.fit(model, tensors, data.labels, pool[::2], pool[1::2], victim.grid[0], 6) for _ in range(2)
+        ]
+        theirs = min(taken / count for _, count, taken in runs)
+        print(
+            f"{name}, {label}: {1000 * ours:.1f} ms an epoch, PyG {1000 * theirs:.0f}: {theirs / ours:.1f}×; first run {compiling:.0f} s"
+        )
+
+
+def meta(name: str) -> None:
+    """One outer step of `meta`, beside the same unroll in PyTorch on dense features."""
+    data = load(name)
+    task = lp.take(lp.draw_tasks(KEY, data, 1), 0)
+    attacks = (lp.attacks.meta(steps=steps, patience=steps) for steps in (1, 21))
+    short, long = (seconds(attack, KEY, data.graph, task, 28, repeats=3) for attack in attacks)
+    ours, tensors = (long - short) / 20, pyg.inputs(data.graph)
+    arrays = map(np.array, (task.pool, task.one_hot(task.labels), task.one_hot(task.belief)))
+    theirs = seconds(
+        pyg.meta_step, pyg.GCN(tensors[0].shape[1], task.classes, 0), tensors, *arrays, repeats=3
+    )
+    print(f"{name}: {1000 * ours:.0f} ms an outer step, PyTorch {1000 * theirs:.0f}: {theirs / ours:.1f}×")
+
+
+def attacks(name: str) -> None:
+    """Each attack as it runs by default, on one split at 10%."""
+    data = load(name)
+    task = lp.take(lp.draw_tasks(KEY, data, 1), 0)
+    arguments = KEY, data.graph, task, lp.flips_allowed("10%", len(task.labels))
+    for label in catalog.ATTACKS:
+        start = time.perf_counter()
+        attack = jax.jit(catalog.lookup("attack", label).value).lower(*arguments).compile()
+        compiling = time.perf_counter() - start
+        print(f"{name}, {label:<14} {seconds(attack, *arguments):7.3f} s, compiling {compiling:.1f} s")
+
+
+PARTS = {"gcn": (gcn, ["cora_ml", "citeseer", "pubmed", "dense"])} | {
+    part.__name__: (part, ["cora_ml"]) for part in (victims, meta, attacks, vmap)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

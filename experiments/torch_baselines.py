@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import APPNP as Propagation
+from torch_geometric.nn import GATConv, GCNConv
 
 import lp_jax as lp
 
@@ -39,6 +40,51 @@ class GCN(torch.nn.Module):
         return self.second(F.dropout(self.first(x, edges).relu(), self.dropout, self.training), edges)
 
 
+class APPNP(torch.nn.Module):
+    def __init__(self, features: int, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(features, 64), torch.nn.Linear(64, classes)
+        self.spread, self.drop = Propagation(10, 0.3), torch.nn.Dropout(dropout)
+
+    def forward(self, x: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
+        return self.spread(self.second(self.drop(self.first(self.drop(x)).relu())), edges)
+
+
+class GAT(torch.nn.Module):
+    def __init__(self, features: int, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.first = GATConv(features, 64, heads=8, dropout=dropout)
+        self.second, self.drop = GATConv(512, classes, dropout=dropout), torch.nn.Dropout(dropout)
+
+    def forward(self, x: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
+        return self.second(self.drop(F.elu(self.first(self.drop(x), edges))), edges)
+
+
+def meta_step(
+    model: torch.nn.Module,
+    tensors: tuple[torch.Tensor, torch.Tensor],
+    pool: np.ndarray,
+    labels: np.ndarray,
+    belief: np.ndarray,
+) -> torch.Tensor:
+    """The gradient in the pool's soft labels of the soft test accuracy, through 15 steps of Adam."""
+    soft, params = torch.tensor(labels, requires_grad=True), dict(model.eval().named_parameters())
+    mean, square = dict.fromkeys(params, 0.0), dict.fromkeys(params, 0.0)
+    for step in range(1, 16):
+        loss = F.cross_entropy(torch.func.functional_call(model, params, tensors)[pool], soft)
+        gradients = torch.autograd.grad(loss, list(params.values()), create_graph=True)
+        for name, gradient in zip(params, gradients, strict=True):
+            gradient = gradient + 5e-4 * params[name]
+            mean[name], square[name] = (
+                0.9 * mean[name] + 0.1 * gradient,
+                0.999 * square[name] + 0.001 * gradient**2,
+            )
+            size = (square[name] / (1 - 0.999**step) + 1e-8).sqrt() + 1e-8
+            params[name] = params[name] - 0.01 * mean[name] / (1 - 0.9**step) / size
+    chances = torch.func.functional_call(model, params, tensors).softmax(1)
+    return torch.autograd.grad((chances * torch.tensor(belief)).sum() / belief.sum(), soft)[0]
+
+
 def fit(
     model: torch.nn.Module,
     tensors: tuple[torch.Tensor, torch.Tensor],
@@ -48,7 +94,7 @@ def fit(
     config: dict[str, float],
     epochs: int = 1000,
 ) -> tuple[np.ndarray, int, float]:
-    """A training and an evaluation pass each epoch. Returns the best predictions, the epochs and the seconds."""
+    """A training and an evaluation pass each epoch. Returns the best predictions, epochs and seconds."""
     start, y = time.perf_counter(), torch.tensor(labels, dtype=torch.long)
     optimiser = torch.optim.Adam(model.parameters(), config["learning_rate"], weight_decay=config["decay"])
     history: list[int] = []

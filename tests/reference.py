@@ -1,10 +1,15 @@
 """Plain dense versions of the mathematics, and small helpers, for tests to compare with."""
 
+import json
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import lp_jax as lp
+from lp_jax.study import catalog
+from lp_jax.study.store import digest
 
 KEY = jax.random.key(0)
 TINY = lp.Protocol("tiny", splits=2, configurations=2, folds=2)
@@ -35,3 +40,13 @@ def in_float64(tree):
 
 def default_config(victim):
     return {name: jnp.float32(value) for name, value in victim.grid[0].items()}
+
+
+def check_revision(kind, name, outputs):
+    """Stored results are reused by revision, so a built-in whose outputs change must get a new one."""
+    key, found = f"{kind} {catalog.lookup(kind, name).identity}", digest(outputs)[:12]
+    known = json.loads(Path(__file__).with_name("revisions.json").read_text())
+    assert key in known, f'add "{key}": "{found}" to tests/revisions.json'
+    assert known[key] == found, (
+        f"the outputs of {name} changed: raise its revision in lp_jax/study/catalog.py"
+    )

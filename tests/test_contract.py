@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY
+from reference import KEY, check_revision, in_float64
 
 import lp_jax as lp
 from lp_jax.study import catalog
@@ -19,9 +19,10 @@ def build(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@jax.enable_x64()  # so that rounding cannot steer an iterative attack
 def test_contract(name, data, tasks, compilations):
-    attack, graph, keys = build(name), data.graph, jax.random.split(KEY, 3)
-    tasks = tasks.replace(flippable=tasks.flippable.at[2, ::2].set(False))
+    attack, graph, keys = build(name), in_float64(data.graph), jax.random.split(KEY, 3)
+    tasks = in_float64(tasks).replace(flippable=tasks.flippable.at[2, ::2].set(False))
     budgets, each = jnp.array([0, 5, 30]), [lp.take(tasks, i) for i in range(3)]
     calls = [(keys[i], graph, each[i], budgets[i]) for i in range(3)]
     jitted = jax.jit(attack)
@@ -34,9 +35,11 @@ def test_contract(name, data, tasks, compilations):
     for poison, task, budget in zip(poisons, each, budgets, strict=True):
         labels = lp.check_poison(name, poison, task.labels, task.flippable, budget, task.classes)
         assert poison.flips == (labels != task.labels).sum() and (poison.flips > 0) == (budget > 0)
-    np.testing.assert_array_equal(attack.__wrapped__(*calls[1]).labels, poisons[1].labels)  # eagerly
+    check_revision("attack", name, [poison.labels for poison in poisons])
+    plain = getattr(attack, "__wrapped__", attack)
+    np.testing.assert_array_equal(plain(*calls[1]).labels, poisons[1].labels)  # eagerly
     # The compiled loop that a CPU runs, and the true batch that an accelerator runs.
-    for function in attack, attack.__wrapped__:
+    for function in {attack, plain}:
         batch = jax.jit(jax.vmap(function, (0, None, 0, 0)))(keys, graph, tasks, budgets)
         np.testing.assert_array_equal(batch.labels, [poison.labels for poison in poisons])
 

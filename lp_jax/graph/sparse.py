@@ -53,6 +53,16 @@ class Sparse(struct.PyTreeNode):
             transposed=back.replace(values=change(back.columns, back.rows[:, None], back.values)),
         )
 
+    def pruned(self) -> "Sparse":
+        """The same matrix with its zeros turned into padding, which reads a row that is already in the cache.
+
+        It also keeps XLA from sharing, and so storing, the gathers of this matrix and of its source.
+        """
+        ahead, back = (
+            c.replace(columns=jnp.where(c.values != 0, c.columns, 0)) for c in (self.entries, self.transposed)
+        )
+        return self.replace(entries=ahead, transposed=back)
+
     def triplets(self) -> tuple[Int[Array, "entries"], Int[Array, "entries"], Float[Array, "entries"]]:
         """Row, column and value of each entry, sorted by row. Entries of value zero are padding."""
         chunks = self.entries

@@ -67,7 +67,7 @@ def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
         width = jnp.uint32(inputs.shape[1])
         dropped: Any = inputs.map_values(
             lambda row, column, value: drop(row.astype(jnp.uint32) * width + column.astype(jnp.uint32), value)
-        )
+        ).pruned()
     else:
         dropped = drop(jnp.arange(inputs.size, dtype=jnp.uint32).reshape(inputs.shape), inputs)
     return dropped
