@@ -6,6 +6,10 @@ from . import victims as victims
 from .attacks import Poison as Poison
 from .attacks import Task as Task
 from .datasets.dataset import Dataset as Dataset
+from .datasets.interop import from_arrays as from_arrays
+from .datasets.interop import from_jraph as from_jraph
+from .datasets.interop import from_pyg as from_pyg
+from .datasets.interop import to_jraph as to_jraph
 from .datasets.loading import load as load
 from .datasets.synthetic import synthetic as synthetic
 from .errors import InputError as InputError

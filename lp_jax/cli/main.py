@@ -22,12 +22,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-DATASET = "A name from `lp-jax list`."
+DATASET = "A name from `lp-jax list`, or the path of your own graph."
 ATTACK = "A name from `lp-jax list`, or file.py:function."
 BUDGET = "A share of the pool such as 10%, or a count such as 28."
 PoolSize = Annotated[int | None, typer.Option(help="Labels that the defender holds. [default: 40 per class]")]
 Knowledge = Annotated[str, typer.Option(help=f"What the attacker knows: {', '.join(KNOWLEDGE)}.")]
 Seed = Annotated[int, typer.Option(help="The same seed draws the same splits in every command.")]
+LargestComponent = Annotated[
+    bool, typer.Option("--largest-component", help="Keep only the largest component.")
+]
+Binarise = Annotated[bool, typer.Option("--binarise", help="Make every feature that is not zero 1.")]
+OwnPool = Annotated[
+    bool, typer.Option("--own-pool", help="The pool is the source's training and validation nodes.")
+]
 Many = list[str] | None
 
 
@@ -49,6 +56,9 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="A folder for results.csv. A repeated run resumes.")
     ] = None,
+    largest_component: LargestComponent = False,
+    binarise: Binarise = False,
+    own_pool: OwnPool = False,
 ) -> None:
     """Score attacks against tuned victims. Options that name things may be repeated."""
     from lp_jax.study.poison_file import read_poisons
@@ -56,8 +66,9 @@ def run(
 
     if not dataset and not poison:
         say("No --dataset given: using the built-in synthetic graph.")
+    names = dataset or ([] if poison else ["synthetic"])
     graphs = read_poisons(
-        poison or [], [lp.load(name) for name in dict.fromkeys(dataset or ([] if poison else ["synthetic"]))]
+        poison or [], names, largest_component=largest_component, binarise=binarise, own_pool=own_pool
     )
     sweeps = [
         lp.plan(
@@ -103,12 +114,15 @@ def poison_pools(
     pool_size: PoolSize = None,
     knowledge: Knowledge = "true-labels",
     seed: Seed = 0,
+    largest_component: LargestComponent = False,
+    binarise: Binarise = False,
+    own_pool: OwnPool = False,
 ) -> None:
     """Write an attack's poisoned labels to a file."""
     from lp_jax.study.files import require_writable
 
     require_writable(out)
-    data = lp.load(dataset)
+    data = lp.load(dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool)
     with progress_bar(attack) as progress:
         poison = lp.make_poison(
             data,
@@ -160,16 +174,21 @@ def report(
 def inspect(
     dataset: Annotated[str, typer.Argument(help=DATASET)],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    largest_component: LargestComponent = False,
+    binarise: Binarise = False,
+    own_pool: OwnPool = False,
 ) -> None:
     """Show a graph's sizes as the attacks will see them, and what was tidied."""
-    facts = lp.load(dataset).describe()
+    facts = lp.load(
+        dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool
+    ).describe()
     if as_json:
         print(json.dumps(facts, indent=2))
         return
     for name, value in facts.items():
         if isinstance(value, dict):
             _print_list(name.replace("_", " "), value or {"nothing": ""})
-        else:
+        elif value is not None:
             print(f"{name.replace('_', ' ')}: {value}")
 
 

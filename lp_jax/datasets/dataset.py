@@ -24,6 +24,7 @@ class Dataset:
         ids: each node's id in the source: for arrays its row, before any component was cut out.
         class_names: each class as the source spells it.
         tidied: what was changed on the way in, with counts.
+        pool: the source's own pool, if that is to be used in place of random ones.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Dataset:
     ids: np.ndarray = field(repr=False)
     class_names: tuple[Name, ...]
     tidied: Mapping[str, Any]
+    pool: Int[np.ndarray, "pool"] | None = field(default=None, repr=False)
 
     @functools.cached_property
     def graph_hash(self) -> str:
@@ -60,6 +62,7 @@ class Dataset:
             "class_counts": {
                 str(name): int(count) for name, count in zip(self.class_names, counts, strict=True)
             },
+            "own_pool": None if self.pool is None else len(self.pool),
             "graph_hash": self.graph_hash,
             "tidied": dict(self.tidied),
         }

@@ -64,6 +64,13 @@ SOURCES = dict(
     ]
 )
 NAMES = ("synthetic", *SOURCES)
+# The paper uses these too. No checksum of theirs has been confirmed, so they are not downloaded.
+BY_PATH = {
+    "cora_full": "cora_full is loaded by its path. Download data/npz/cora_full.npz from "
+    "https://github.com/shchur/gnn-benchmark, and use --dataset cora_full.npz --largest-component --binarise.",
+    "ogbn_arxiv": "ogbn_arxiv is loaded by its path. Download and unpack ogbn-arxiv from "
+    "https://ogb.stanford.edu, and give the folder that holds raw/ as --dataset.",
+}
 
 
 def fetch(source: Source) -> dict[str, Path]:

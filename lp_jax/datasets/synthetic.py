@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from lp_jax.datasets.dataset import Dataset
-from lp_jax.datasets.tidy import Raw, tidy
+from lp_jax.datasets.raw import Ends, Raw
+from lp_jax.datasets.tidy import tidy
 from lp_jax.errors import require_positive
 
 
@@ -57,4 +58,4 @@ def synthetic(
         place = np.where(random.random(place.shape) < signal, (labels[:, None] + place) / classes, place)
         where = np.arange(nodes).repeat(words), (place * features).astype(int).ravel()
         values = (sp.csr_array((np.ones(place.size), where), shape=(nodes, features)) > 0).astype(np.float32)
-    return dataclasses.replace(tidy(Raw(edges, values, labels), "synthetic"), tidied={})
+    return dataclasses.replace(tidy(Raw(Ends(edges), values, labels), "synthetic"), tidied={})

@@ -1,6 +1,7 @@
 """Drawing pools, on the host."""
 
 import dataclasses
+import zlib
 from dataclasses import dataclass
 
 import jax
@@ -13,6 +14,7 @@ from lp_jax.victims import draw_folds
 
 POOL_PER_CLASS = 40
 LARGE_VALIDATION = 500
+MOST_SPLITS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,11 @@ def _equal_classes(
     )
 
 
+def pools_name(data: Dataset) -> str:
+    """How results name the pools that `draw_splits` gives."""
+    return "random" if data.pool is None else f"own {zlib.crc32(data.pool.astype('<i8').data):08x}"
+
+
 def draw_splits(
     key: PRNGKeyArray,
     data: Dataset,
@@ -79,6 +86,14 @@ def draw_splits(
 ) -> list[Split]:
     """Pools drawn uniformly from the labelled nodes. Split i is the same however many are drawn."""
     require_positive(splits=splits)
+    if splits > MOST_SPLITS:
+        raise InputError(f"{splits:,} splits are more than the limit of {MOST_SPLITS:,}. Use several seeds.")
+    if data.pool is not None:
+        if pool_size is not None or pitfalls & {"large-validation", "equal-classes"}:
+            raise InputError(
+                "The graph's own pool cannot be resized or drawn again. Drop one of the two settings."
+            )
+        pool_size = len(data.pool)
     size, train_size = choose_pool_size(data, pool_size), None
     if "large-validation" in pitfalls:
         train_size = (size + 1) // 2
@@ -88,7 +103,9 @@ def draw_splits(
     def draw(index: int) -> Split:
         shuffled = np.random.default_rng([*entropy, index]).permutation(np.flatnonzero(data.labels >= 0))
         pool = _equal_classes(data, shuffled, size) if "equal-classes" in pitfalls else shuffled[:size]
-        split = dataclasses.replace(make_split(key, index, pool), train_size=train_size)
+        split = dataclasses.replace(
+            make_split(key, index, pool if data.pool is None else data.pool), train_size=train_size
+        )
         if "clean-validation" not in pitfalls:
             return split
         division_key = jax.random.fold_in(split.victim_key, 2)

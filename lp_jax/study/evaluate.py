@@ -14,7 +14,8 @@ from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError, require_name
 from lp_jax.evaluation.budget import check_poison, flips_allowed
 from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, POOL_PITFALLS, Protocol, check_pitfalls
-from lp_jax.evaluation.splits import Split, draw_splits, make_split, seed_key
+from lp_jax.evaluation.splits import Split, draw_splits, make_split, pools_name, seed_key
+from lp_jax.graph.memory import require_memory
 from lp_jax.study.catalog import DEFAULT_ATTACKS, DEFAULT_BUDGET, Named, resolve_attacks, resolve_victims
 from lp_jax.study.poison_file import PoisonSet, require_graph
 from lp_jax.study.runners import choose_runner
@@ -65,7 +66,7 @@ class _Cells:
         data, key = self.data, seed_key(self.seed)
         require_graph(given.graph_hash, data)
         splits = tuple(make_split(key, index, pool) for index, pool in enumerate(given.pools[:limit]))
-        drawn = draw_splits(key, data, len(splits), len(splits[0].pool))
+        drawn = draw_splits(key, data, len(splits), len(splits[0].pool) if data.pool is None else None)
         same = all(np.array_equal(ours.pool, theirs.pool) for ours, theirs in zip(drawn, splits, strict=True))
         k = flips_allowed(given.budget, len(splits[0].pool))
 
@@ -75,7 +76,7 @@ class _Cells:
                 given.attack, labels, data.labels[split.pool], split.flippable, k, data.graph.classes
             )
 
-        pools = "random" if same else "given " + digest([split.pool for split in splits])[:8]
+        pools = pools_name(data) if same else "given " + digest([split.pool for split in splits])[:8]
         setting = {"knowledge": given.knowledge, "pools": pools}
         self.add_clean(splits, **setting)
         self.add(
@@ -131,9 +132,20 @@ def plan(
     cells = _Cells(
         data, protocol, flaws, resolve_victims("gcn") if "undefended" in flaws else defenders, seed
     )
+    # A lower bound: the first layer of every fit of one tuning, and the hidden units of every node.
+    floats = 64 * (
+        data.graph.features.shape[1] * (2 * protocol.configurations * protocol.folds + 4)
+        + 4 * data.graph.nodes
+    )
+    require_memory(
+        4 * floats, f"Tuning a victim on {data.name}", "Use fewer features, or a lighter protocol."
+    )
     if chosen or not poisons:
         drawn = tuple(draw_splits(seed_key(seed), data, protocol.splits, pool_size, flaws))
-        attacker, setting = Attacker(data, knowledge, store), {"knowledge": knowledge, "pools": "random"}
+        attacker, setting = (
+            Attacker(data, knowledge, store),
+            {"knowledge": knowledge, "pools": pools_name(data)},
+        )
         cells.add_clean(drawn, **setting)
         for attack, budget in itertools.product(chosen, map(str, listed)):
             k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))

@@ -36,7 +36,7 @@ def require_graph(graph_hash: str, data: Dataset) -> None:
     if graph_hash != data.graph_hash:
         raise InputError(
             f"The poison was made for another graph (hash {graph_hash}), not for {data.name} "
-            f"(hash {data.graph_hash}). Load the graph as it was then, or make the poison again."
+            f"(hash {data.graph_hash}). Load the graph as it was then, with the same options, or make the poison again."
         )
 
 
@@ -158,15 +158,18 @@ def read_poison(path: str | Path, data: Dataset) -> PoisonSet:
     return PoisonSet(attack, budget, knowledge, data.graph_hash, pools, labels, str(path))
 
 
-def read_poisons(paths: Sequence[str], datasets: Sequence[Dataset]) -> dict[Dataset, list[PoisonSet]]:
-    """Each dataset with the files that belong to it. Without any datasets, those that the files name."""
+def read_poisons(
+    paths: Sequence[str], names: Sequence[str], **options: bool
+) -> dict[Dataset, list[PoisonSet]]:
+    """Each dataset, loaded with `options`, and its files. Without `names`, those that the files name."""
     headers = [read_header(path) for path in paths]
-    if not datasets:
+    if not names:
         if unnamed := [
             path for path, header in zip(paths, headers, strict=True) if not header.get("dataset")
         ]:
             raise InputError(f"{unnamed[0]} does not name its graph. Give it with --dataset.")
-        datasets = [load(name) for name in dict.fromkeys(str(header["dataset"]) for header in headers)]
+        names = [str(header["dataset"]) for header in headers]
+    datasets = [load(name, **options) for name in dict.fromkeys(names)]
     found: dict[Dataset, list[PoisonSet]] = {data: [] for data in datasets}
     for path, header in zip(paths, headers, strict=True):
         own = [

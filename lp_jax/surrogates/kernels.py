@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from lp_jax.graph import Graph, View, dense
+from lp_jax.graph.memory import require_memory
 from lp_jax.surrogates.stax import Kernel, stax
 
 # Columns are computed this many at a time, which bounds the temporary arrays.
@@ -25,6 +26,12 @@ def by_blocks(
     columns: Callable[[Int[Array, "block"]], Float[Array, "nodes block"]], nodes: Int[Array, "pool"]
 ) -> Float[Array, "nodes pool"]:
     """`columns(nodes)`, computed a block at a time."""
+    rows = jax.eval_shape(columns, nodes[:1]).shape[0]
+    require_memory(
+        4 * 4 * rows * len(nodes),
+        f"The influence of {len(nodes):,} labels on {rows:,} nodes",
+        "Use a smaller pool.",
+    )
     blocks = jax.lax.map(columns, _blocks(nodes))
     return jnp.moveaxis(blocks, 0, 1).reshape(blocks.shape[1], -1)[:, : len(nodes)]
 

@@ -1,0 +1,148 @@
+"""A graph as `nodes.csv` and `edges.csv`."""
+
+import glob
+import re
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from lp_jax.datasets.limits import require_bytes
+from lp_jax.datasets.raw import Raw
+from lp_jax.errors import InputError
+
+_IN_POOL = dict.fromkeys(("train", "training", "val", "valid", "validation", "pool"), True) | {
+    "test": False,
+    "": False,
+}
+
+
+def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
+    """The file's cells as trimmed text, under lower-case headers, without empty rows or spare columns."""
+    remedy = f"Save it as UTF-8 CSV, with the header {','.join(required)} and as many fields in each row"
+    try:
+        require_bytes(str(path), path.stat().st_size)
+        with duckdb.connect() as engine:
+            table = engine.read_csv(
+                glob.escape(str(path.absolute())), header=True, all_varchar=True, quotechar='"', escapechar='"',
+                comment="", hive_partitioning=False, sample_size=-1,
+            ).df()  # fmt: skip
+    except (OSError, duckdb.Error) as error:
+        cause = " ".join(re.split(r"The search space|Possible ", str(error))[0].split())[:400]
+        raise InputError(f"{path}: cannot be read ({cause}). {remedy}.") from error
+    table = table.fillna("").apply(lambda column: column.astype(str).str.strip())
+    table.columns = table.columns.str.strip().str.lower()
+    table = table[(table != "").any(axis=1)].reset_index(drop=True)
+    if missing := [name for name in required if name not in table]:
+        found = ", ".join(table.columns[:6])[:200]
+        raise InputError(
+            f"{path}: no column {missing[0]!r} in the header that was found ({found}). {remedy}."
+        )
+    for name in table.columns:
+        # duckdb numbers the columns that have no name, and adds a number to a repeated name.
+        if re.fullmatch(rf"({'|'.join(required)}|split|weight)_\d+", name):
+            raise InputError(f"{path}: the column {name.rsplit('_', 1)[0]!r} is there twice. Keep one.")
+        if re.fullmatch(r"column\d+|unnamed: \d+|", name) and (
+            name in ("", table.columns[0]) or (table[name] == "").all()
+        ):
+            counting = pd.to_numeric(table[name], errors="coerce").diff()[1:] == 1
+            if counting.all() or (table[name] == "").all():  # a data frame's index, or a separator too many
+                table = table.drop(columns=name)
+    for name in required[: 1 if required[1] == "label" else 2]:
+        if (empty := table[name] == "").any():
+            raise InputError(
+                f"{path}, data row {empty.argmax() + 1}: its {name} is empty. Fill it in, or delete the row."
+            )
+    return table
+
+
+def _numbers(path: Path, cells: pd.DataFrame, names: pd.Series) -> sp.csr_array:
+    """The cells as numbers. A comma is a decimal comma, if nothing in the file says otherwise."""
+
+    def refuse(column: str, bad: pd.Series, cause: str) -> InputError:
+        row = bad.argmax()
+        return InputError(
+            f"{path}, data row {row + 1} ({names[row]}): {column} is {cells[column][row]!r}, {cause}."
+        )
+
+    commas = {
+        name: found
+        for name, column in cells.items()
+        if (found := column.str.contains(",", regex=False)).any()
+    }
+    if commas:
+        grouped = all(
+            cells[name][found].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+").all()
+            for name, found in commas.items()
+        )
+        if grouped or any(column.str.contains(".", regex=False).any() for _, column in cells.items()):
+            cause = "and its comma may mark decimals or thousands. Write decimal points, without thousands separators"
+            raise refuse(*next(iter(commas.items())), cause)
+    columns = []
+    for name, column in cells.items():
+        codes, spellings = pd.factorize(column)  # each spelling is parsed once
+        plain = (
+            pd.Series(spellings)
+            .str.lower()
+            .replace({"true": "1", "false": "0"})
+            .str.replace(",", ".")
+            .str.replace("−", "-")
+        )
+        values = pd.to_numeric(plain, errors="coerce").to_numpy(float)[codes]
+        if (bad := ~np.isfinite(values)).any():
+            raise refuse(name, bad, "which is not a finite number. Write one there, or remove the column")
+        columns.append(sp.csr_array(values[None]))
+    return sp.csr_array(sp.vstack(columns).T)
+
+
+def read_csv_folder(folder: Path, own_pool: bool = False) -> Raw:
+    """`nodes.csv` has `id`, `label`, maybe `split`, and features; `edges.csv` has `source`, `target`, maybe `weight`."""
+    node_file, edge_file = folder / "nodes.csv", folder / "edges.csv"
+    nodes, edges = _table(node_file, ("id", "label")), _table(edge_file, ("source", "target"))
+    ids = nodes["id"].str.normalize("NFC")
+    if (twice := ids.duplicated()).any():
+        raise InputError(
+            f"{node_file}, data row {twice.argmax() + 1}: the id {ids[twice.argmax()]!r} is repeated. Give each node one row."
+        )
+    if len(ids) and ids.iloc[-1].lower() in ("total", "totals", "sum") and not nodes["label"].iloc[-1]:
+        raise InputError(
+            f"{node_file}: the last row, {ids.iloc[-1]!r}, looks like totals and not a node. Delete it."
+        )
+    ends = np.stack(
+        [pd.Index(ids).get_indexer(edges[end].str.normalize("NFC")) for end in ("source", "target")], 1
+    )
+    if (ends < 0).any():
+        row, end = np.argwhere(ends < 0)[0]
+        name = edges["target" if end else "source"][row]
+        raise InputError(
+            f"{edge_file}, data row {row + 1}: the node {name!r} is not in nodes.csv. Add it there, or remove the edge."
+        )
+    weights = np.ones(len(ends))
+    if "weight" in edges:
+        weights = _numbers(edge_file, edges[["weight"]], edges["source"] + ", " + edges["target"]).toarray()[
+            :, 0
+        ]
+    pool = None
+    if own_pool and "split" in nodes:
+        pool = nodes["split"].str.lower().map(_IN_POOL)
+        if (unknown := pool.isna()).any():
+            row = unknown.argmax()
+            raise InputError(
+                f"{node_file}, data row {row + 1}: the split {nodes['split'][row]!r} is unknown. Write train, val or test."
+            )
+    features = nodes.drop(columns=["id", "label", "split"], errors="ignore")
+    unused = [name for name in edges if name not in ("source", "target", "weight")] + ["split"] * (
+        "split" in nodes and not own_pool
+    )
+    return Raw(
+        edges=sp.coo_array((weights, tuple(ends.T)), shape=(len(ids), len(ids))),
+        features=_numbers(node_file, features, ids) if features.size else None,
+        labels=nodes["label"].tolist(),
+        ids=ids.tolist(),
+        pool=None if pool is None else pool.to_numpy(bool),
+        places=dict.fromkeys(("features", "labels", "ids", "pool"), str(node_file))
+        | {"edges": str(edge_file)},
+        notes={"columns_not_used": unused},
+    )
