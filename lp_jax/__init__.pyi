@@ -23,6 +23,8 @@ from .graph import Graph as Graph
 from .graph import View as View
 from .graph import make_views as make_views
 from .graph import take as take
+from .study.audit import audit as audit
+from .study.audit import detection as detection
 from .study.evaluate import evaluate as evaluate
 from .study.evaluate import make_poison as make_poison
 from .study.evaluate import plan as plan

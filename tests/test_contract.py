@@ -15,7 +15,7 @@ NAMES = list(catalog.ATTACKS)
 
 
 def build(name):
-    return catalog.lookup("attack", name).value
+    return catalog.against(catalog.lookup("attack", name), [catalog.lookup("victim", "robust")]).value
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -70,7 +70,7 @@ def test_meta_gradients_equal_finite_differences(data, task, loss, steps):
 
     point, *directions = np.random.default_rng(0).normal(size=(4, 30, 4))
     for direction in directions:
-        slope = (objective(point + 1e-6 * direction)[0] - objective(point - 1e-6 * direction)[0]) / 2e-6
+        slope = float(objective(point + 1e-6 * direction)[0] - objective(point - 1e-6 * direction)[0]) / 2e-6
         assert abs(slope) > 1e-5 and (objective(point)[1] * direction).sum() == pytest.approx(slope, rel=1e-4)
 
 

@@ -33,7 +33,11 @@ BUDGETS = ["--budget=4", "--budget=8", "--budget=12"]
 
 def start(folder, *more):
     return subprocess.Popen(
-        [*COMMAND, "--out", folder, *more], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        [*COMMAND, "--out", folder, *more],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

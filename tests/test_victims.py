@@ -24,8 +24,7 @@ def test_every_victim_learns_and_validates_what_it_predicts(name, data, task):
     fit = jax.jit(victim.fit)(KEY, graph, view, task.labels, mask, config)
     scores = jax.jit(victim.predict)(graph, view, fit.params, config)
     assert task.accuracy(scores) > 0.45
-    if name != "robust":  # which validates by leaving labels out
-        assert fit.correct == (scores.argmax(1)[task.pool] == task.labels)[~mask].sum()
+    assert fit.correct == (scores.argmax(1)[task.pool] == task.labels)[~mask].sum()
     check_revision("victim", name, [scores.argmax(1), fit.epochs, victim.grid])
 
 

@@ -1,9 +1,11 @@
 """Attacks. Each factory takes settings and returns `attack(key, graph, task, budget) -> Poison`."""
 
+from lp_jax.attacks.adaptive import adaptive
 from lp_jax.attacks.combinators import restricted, sequence, strongest, surrogate_accuracy
 from lp_jax.attacks.heuristics import degree, random
 from lp_jax.attacks.linear import fixed_target_costs, flip_costs, label_gradient, linear, optimal_flips
 from lp_jax.attacks.losses import accuracy_loss, cross_entropy_loss, margin_loss
+from lp_jax.attacks.margin import frank_wolfe, margin
 from lp_jax.attacks.meta import meta, relaxed_labels, unrolled_training
 from lp_jax.attacks.mg import mg
 from lp_jax.attacks.noise import bayes_accuracy, noise, transition_matrix
@@ -14,10 +16,10 @@ from lp_jax.attacks.targets import FORBIDDEN, any_class, binary, class_pairs, fi
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 
 __all__ = [
-    "Attack", "FORBIDDEN", "Poison", "Task", "accuracy_loss", "any_class", "bayes_accuracy", "binary",
-    "cheapest_flips", "class_pairs", "compiled", "cross_entropy_loss", "degree", "fixed",
-    "fixed_target_costs", "flip_costs", "gumbel_softmax", "k_subset", "label_gradient", "lafak", "linear",
-    "lp", "margin_loss", "meta", "mg", "noise", "optimal_flips", "random", "relaxed_labels", "restricted",
-    "sequence", "soft_top_k", "straight_through", "strongest", "surrogate_accuracy", "top_k",
-    "transition_matrix", "unrolled_training",
+    "Attack", "FORBIDDEN", "Poison", "Task", "accuracy_loss", "adaptive", "any_class", "bayes_accuracy",
+    "binary", "cheapest_flips", "class_pairs", "compiled", "cross_entropy_loss", "degree", "fixed",
+    "fixed_target_costs", "flip_costs", "frank_wolfe", "gumbel_softmax", "k_subset", "label_gradient",
+    "lafak", "linear", "lp", "margin", "margin_loss", "meta", "mg", "noise", "optimal_flips", "random",
+    "relaxed_labels", "restricted", "sequence", "soft_top_k", "straight_through", "strongest",
+    "surrogate_accuracy", "top_k", "transition_matrix", "unrolled_training",
 ]  # fmt: skip

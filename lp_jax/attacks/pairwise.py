@@ -10,7 +10,8 @@ from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import class_pairs
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.errors import require_positive
-from lp_jax.graph import Graph, Sparse
+from lp_jax.graph import Graph
+from lp_jax.graph.sparse import map_entries
 from lp_jax.surrogates.kernels import by_blocks, indicators
 from lp_jax.surrogates.propagation import harmonic_influence
 from lp_jax.surrogates.ridge import ridge_influence
@@ -82,11 +83,7 @@ def lafak_influence(
     inside = members[:, None].astype(root.dtype)
     degrees = root * (graph.adjacency @ (root * inside))  # A + I = D^½ Â D^½
     scale = inside * root / jnp.sqrt(jnp.where(inside > 0, degrees, 1))
-    sizes = (
-        features.map_values(lambda row, column, value: abs(value))
-        if isinstance(features, Sparse)
-        else abs(features)
-    )
+    sizes = map_entries(features, lambda row, column, value: abs(value))
     totals = sizes @ jnp.ones((features.shape[1], 1), root.dtype)
     totals = jnp.where(totals > 0, totals, 1)
 

@@ -62,7 +62,7 @@ def run(
 ) -> None:
     """Score attacks against tuned victims. Options that name things may be repeated."""
     from lp_jax.study.poison_file import read_poisons
-    from lp_jax.study.tables import accuracy_tables
+    from lp_jax.study.tables import accuracy_tables, worst_case_tables
 
     if not dataset and not poison:
         say("No --dataset given: using the built-in synthetic graph.")
@@ -96,7 +96,8 @@ def run(
             say(error)
             results = error.results
             failures |= error.failures
-        for table in accuracy_tables(results):
+        defended = (results["victim"] != "gcn").any()
+        for table in [*accuracy_tables(results), *(worst_case_tables(results) if defended else [])]:
             show(table)
     if failures:
         raise typer.Exit(2 if all(isinstance(error, InputError) for error in failures.values()) else 1)
@@ -110,6 +111,7 @@ def poison_pools(
     attack: Annotated[str, typer.Option(help=ATTACK)],
     budget: Annotated[str, typer.Option(help=BUDGET)],
     out: Annotated[Path, typer.Option(help="The poison file to write (JSON).")],
+    victim: Annotated[str, typer.Option(help="The victim that `adaptive` is made for.")] = "gcn",
     splits: Annotated[int, typer.Option(help="How many pools to poison.")] = 10,
     pool_size: PoolSize = None,
     knowledge: Knowledge = "true-labels",
@@ -121,13 +123,14 @@ def poison_pools(
     """Write an attack's poisoned labels to a file."""
     from lp_jax.study.files import require_writable
 
-    require_writable(out)
+    require_writable(out, sources=[dataset, attack.rpartition(":")[0], victim.rpartition(":")[0]])
     data = lp.load(dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool)
     with progress_bar(attack) as progress:
         poison = lp.make_poison(
             data,
             attack,
             budget,
+            victim=victim,
             splits=splits,
             pool_size=pool_size,
             knowledge=knowledge,
@@ -163,9 +166,7 @@ def report(
         print(plain(content), end="")
         return
     out = out or (folder if folder.is_dir() else folder.parent) / f"accuracy.{kind}"
-    if out.resolve() in (folder.resolve(), (folder / "results.csv").resolve()):
-        raise InputError(f"The report would overwrite the results in {out}. Choose another --out.")
-    require_writable(out)
+    require_writable(out, sources=[folder, folder / "results.csv"])
     write_atomically(out, content)
     say(f"Wrote {out}.")
 
@@ -190,6 +191,40 @@ def inspect(
             _print_list(name.replace("_", " "), value or {"nothing": ""})
         elif value is not None:
             print(f"{name.replace('_', ' ')}: {value}")
+
+
+@app.command()
+def audit(
+    dataset: Annotated[str, typer.Argument(help=DATASET)],
+    out: Annotated[Path, typer.Option(help="The CSV file to write, most suspect label first.")],
+    poison: Annotated[
+        Path | None, typer.Option(help="Audit this file's first pool, and score the audit.")
+    ] = None,
+    largest_component: LargestComponent = False,
+    binarise: Binarise = False,
+    own_pool: OwnPool = False,
+) -> None:
+    """Rank a graph's labels by suspicion, and show which would do most harm if wrong."""
+    from lp_jax.study.files import require_writable, to_csv, write_atomically
+    from lp_jax.study.tables import Table
+
+    require_writable(out, sources=[dataset, poison])
+    data = lp.load(dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool)
+    table = lp.audit(data, lp.read_poison(poison, data) if poison else None)
+    write_atomically(out, to_csv(table))
+    for title, column, caption in (
+        ("Most suspect labels", "suspicion", "Suspicion above 0: the other labels point to another class."),
+        ("Most harmful if wrong", "harm", "Harm: about how many predictions one change could turn."),
+    ):
+        show(Table(title, caption, list(table), table.nlargest(10, column).astype(str).to_numpy().tolist()))
+    if poison:
+        for name, labels, precision, recall in lp.detection(table).itertuples():
+            print(
+                f"Among {name} ({labels} labels): precision {precision:.0%}, recall {recall:.0%}".replace(
+                    "nan%", "undefined"
+                )
+            )
+    say(f"Wrote {out}.")
 
 
 def _print_list(title: str, entries: dict[str, Any]) -> None:

@@ -86,6 +86,13 @@ class Chain(struct.PyTreeNode):
 Matrix = Sparse | jax.Array
 
 
+def map_entries(matrix: Matrix, change: Callable[[Array, Array, Array], Array]) -> Matrix:
+    """`Sparse.map_values` for a matrix of either kind."""
+    if isinstance(matrix, Sparse):
+        return matrix.map_values(change)
+    return change(jnp.arange(matrix.shape[0])[:, None], jnp.arange(matrix.shape[1]), matrix)
+
+
 def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
     """The matrix as an ordinary array."""
     if not isinstance(matrix, Sparse):

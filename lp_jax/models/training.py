@@ -52,7 +52,8 @@ def configure(module: type[nn.Module] | nn.Module, **settings: Any) -> nn.Module
 
 def initialise(module: nn.Module, key: PRNGKeyArray, graph: Graph) -> PyTree:
     """Fresh parameters, in the graph's precision."""
-    variables = module.init(key, graph, False)
+    with nn.intercept_methods(_traced_dropout):
+        variables = module.init(key, graph, False)
     if others := sorted(set(variables) - {"params"}):
         raise InputError(
             f"{type(module).__name__} keeps state in {others}, which training does not carry. "

@@ -29,6 +29,7 @@ class Named:
     value: Any
     identity: str | None = None
     file: str | None = None
+    prepare: Callable[[Any], Any] | None = None
 
 
 def _linear(name: str, model: str) -> dict[str, Entry]:
@@ -58,6 +59,8 @@ ATTACKS = {
     "lafak": Entry("LafAK, Zhang et al. 2020", lambda: lp.attacks.lafak()),
     "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp()),
     "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg()),
+    "margin": Entry("Frank-Wolfe on the NTK surrogate's accuracy", lambda: lp.attacks.margin()),
+    "adaptive": Entry("made for each victim, knowing how it works", lambda: lp.attacks.adaptive),
     "noise": Entry("random nodes, each to the next class", lambda: lp.attacks.noise()),
 }
 VICTIMS = {
@@ -69,6 +72,8 @@ VICTIMS = {
     "cpgcn": Entry("community-preserving defence, Zhang et al. 2020", lambda: lp.victims.cpgcn()),
     "rtgnn": Entry("noise-governing defence, Qian et al. 2023", lambda: lp.victims.rtgnn()),
     "diffusion": Entry("gcn on diffused labels, Lingam et al. 2024", lambda: lp.victims.diffusion()),
+    "ridge": Entry("ridge regression on a label-free embedding", lambda: lp.victims.ridge()),
+    "robust": Entry("kernel ridge in which all labels weigh the same", lambda: lp.victims.robust()),
 }
 BEST = "for each split, the best of all victims by validation accuracy; gcn+appnp is the best of those two"
 DEFAULT_ATTACKS = ("rnd", "sgc-bin", "ntk-bin")
@@ -93,8 +98,10 @@ def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
 
 
 def _attack(name: str, value: Any) -> Named:
-    if name == "clean":
-        raise InputError("The name 'clean' stands for no attack. Give yours another.")
+    if name == "clean" or (name == "adaptive") != (value == "adaptive"):
+        raise InputError(
+            f"The names 'clean' and 'adaptive' are kept for those built-ins alone. Change {name!r}."
+        )
     if isinstance(value, str):
         if not is_reference(value):
             return dataclasses.replace(lookup("attack", value), name=name)
@@ -115,6 +122,24 @@ def resolve_attacks(wanted: Any) -> list[Named]:
         for name, value in _by_name("attack", wanted).items()
         if (name, value) != ("clean",) * 2
     ]
+
+
+@functools.lru_cache(32)
+def _aimed(attack: Named, victim: Named) -> Named:
+    """`adaptive`, made for one victim."""
+    identity = victim.identity and f"{attack.identity} {victim.identity}"
+    return Named(attack.name, attack.value(victim.value), identity, prepare=victim.value.prepare)
+
+
+def against(attack: Named, victims: list[Named]) -> Named:
+    """The attack that this defender faces. All but `adaptive` are the same for every defender."""
+    if attack.name != "adaptive":
+        return attack
+    if len(victims) > 1:
+        raise InputError(
+            "`adaptive` attacks one victim, not the best of several. Name each with its own --victim."
+        )
+    return _aimed(lookup("attack", "adaptive"), victims[0])
 
 
 def _candidates(name: str, value: Any) -> list[Named]:

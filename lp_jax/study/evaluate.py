@@ -16,7 +16,14 @@ from lp_jax.evaluation.budget import check_poison, flips_allowed
 from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, POOL_PITFALLS, Protocol, check_pitfalls
 from lp_jax.evaluation.splits import Split, draw_splits, make_split, pools_name, seed_key
 from lp_jax.graph.memory import require_memory
-from lp_jax.study.catalog import DEFAULT_ATTACKS, DEFAULT_BUDGET, Named, resolve_attacks, resolve_victims
+from lp_jax.study.catalog import (
+    DEFAULT_ATTACKS,
+    DEFAULT_BUDGET,
+    Named,
+    against,
+    resolve_attacks,
+    resolve_victims,
+)
 from lp_jax.study.poison_file import PoisonSet, require_graph
 from lp_jax.study.runners import choose_runner
 from lp_jax.study.sides import Attacker, Defence, Labels
@@ -46,14 +53,20 @@ class _Cells:
             "pitfalls": "+".join(name for name in PITFALLS if name in pitfalls),
         }  # fmt: skip
 
-    def add(self, splits: tuple[Split, ...], poison: Callable[[Split], Labels], **columns: Any) -> None:
-        """One poison against each victim. It is made when the first of them needs it."""
+    def add(
+        self,
+        splits: tuple[Split, ...],
+        poison: Callable[[Split], Labels],
+        only: str | None = None,
+        **columns: Any,
+    ) -> None:
+        """One poison against each victim, or `only` one. It is made when the first of them needs it."""
         shared = functools.cache(lambda: list(map(poison, splits)))
-        for name, victims in self.victims.items():
+        for name in self.victims if only is None else [only]:
             own = {**self.common, **columns, "victim": name, "pool_size": len(splits[0].pool)}
             key = digest(own)
             if key not in self.cells or len(self.cells[key].splits) < len(splits):
-                self.cells[key] = Cell(own, victims, splits, shared)
+                self.cells[key] = Cell(own, self.victims[name], splits, shared)
 
     def add_clean(self, splits: tuple[Split, ...], **setting: str) -> None:
         """The cells that the attacks of a setting are compared with."""
@@ -149,8 +162,10 @@ def plan(
         cells.add_clean(drawn, **setting)
         for attack, budget in itertools.product(chosen, map(str, listed)):
             k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))
-            poison = functools.partial(attacker.poison, attack, k)
-            cells.add(drawn, poison, attack=attack.name, budget=budget.strip(), k=k, **setting)
+            for name in cells.victims if attack.name == "adaptive" else [None]:
+                faced = attack if name is None else against(attack, cells.victims[name])
+                poison = functools.partial(attacker.poison, faced, k)
+                cells.add(drawn, poison, name, attack=attack.name, budget=budget.strip(), k=k, **setting)
     for given in poisons:
         cells.add_given(given, 1 if "single-split" in flaws else splits)
     return Sweep(list(cells.cells.values()), lambda: Defence(data, protocol, store, choose_runner(batched)))
@@ -175,14 +190,16 @@ def make_poison(
     attack: str | Mapping[str, Attack],
     budget: str | int,
     *,
+    victim: Victims = "gcn",
     splits: int = 10,
     pool_size: int | None = None,
     knowledge: str = "true-labels",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> PoisonSet:
-    """The poisons that `evaluate` makes with the same settings, for `write_poison`."""
+    """The poisons that `evaluate` makes with the same settings, for `write_poison`. Only `adaptive` reads `victim`."""
     (named,) = resolve_attacks(attack) or [Named("clean", lambda key, graph, task, budget: task.labels)]
+    named = against(named, [one for group in resolve_victims(victim).values() for one in group])
     drawn = draw_splits(seed_key(seed), data, splits, pool_size)
     k, attacker = flips_allowed(budget, len(drawn[0].pool)), Attacker(data, knowledge, Store(None))
     labels = []

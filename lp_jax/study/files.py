@@ -4,6 +4,7 @@ import io
 import os
 import re
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -28,8 +29,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def require_writable(path: Path) -> None:
-    """Refuse a place that cannot take a file, before any work is spent on its content."""
+def require_writable(path: Path, sources: Sequence[str | Path | None] = ()) -> None:
+    """Refuse a place that cannot take a file, or that holds one of its `sources`, before any work is spent."""
+    inputs = (Path(source) / name for source in sources if source for name in ("", "nodes.csv", "edges.csv"))
+    if path.is_file() and any(file.is_file() and file.samefile(path) for file in inputs):
+        raise InputError(f"Writing {path} would overwrite an input. Choose another --out.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         cause = "it is a folder" if path.is_dir() else f"{folder} is not a folder that you can write to"

@@ -41,5 +41,9 @@ def report(results: pd.DataFrame, kind: str = "md", against: str | None = None) 
         return plot(results, kind)
     if kind == "csv":
         return to_csv(_summary(results, against))
-    every = [*tables.accuracy_tables(results), *tables.difference_tables(results, against)]
+    every = [
+        *tables.accuracy_tables(results),
+        *tables.difference_tables(results, against),
+        *tables.worst_case_tables(results),
+    ]
     return "\n".join(map(formats.markdown if kind == "md" else formats.latex, every))

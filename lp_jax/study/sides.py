@@ -33,6 +33,7 @@ class Attacker:
         self.graph = attacker_graph(data, knowledge)
         self.views = functools.cache(functools.partial(ViewMaker, self.graph))
         self.task = functools.cache(self._task)
+        self.prepared = functools.cache(lambda prepare: prepare(self.graph) if prepare else self.graph)
 
     def _task(self, split: Split) -> Task:
         (view,) = self.views(len(split.pool))([split.pool])
@@ -53,7 +54,7 @@ class Attacker:
         result = (
             stored["labels"]
             if stored
-            else attack.value(split.attack_key, self.graph, self.task(split), budget)
+            else attack.value(split.attack_key, self.prepared(attack.prepare), self.task(split), budget)
         )
         labels = check_poison(
             attack.name, result, self.data.labels[split.pool], split.flippable, budget, self.graph.classes

@@ -133,3 +133,29 @@ def difference_tables(results: pd.DataFrame, against: str | None = None) -> Iter
                 ["attack", *columns],
                 body,
             )
+
+
+def worst_cases(rows: pd.DataFrame) -> pd.DataFrame:
+    """For each victim, budget and split of one setting, the row with the lowest accuracy."""
+    return rows.sort_values("accuracy").drop_duplicates(["victim", "budget", "split"]).sort_index()
+
+
+def worst_case_tables(results: pd.DataFrame) -> Iterator[Table]:
+    """Victims by budgets, each split under the attack that hurt it most: the figure to rank a defence by."""
+    for setting, rows in settings(results):
+        attacked = {name: own[own["label"] != "clean"] for name, own in budget_columns(rows).items()}
+        if not any(map(len, attacked.values())):
+            continue
+        columns = {"clean": rows[rows["label"] == "clean"]} | {
+            name: worst_cases(own) for name, own in attacked.items()
+        }
+        title = f"{setting['dataset']}: worst case over the attacks run (their number in brackets)"
+        caption = describe(setting, rows) + " †: it has met no adaptive attack, so this may flatter it."
+        table = compare(title, caption, "victim", columns, lowest=False)
+        for place, cells in enumerate(table.rows):
+            for column, own in enumerate(attacked.values(), 2):
+                if met := set(own["label"][own["victim"] == cells[0]]):
+                    cells[column] += f" ({len(met)})" + " †" * ("adaptive" not in met)
+                    if "adaptive" not in met:
+                        table.marked.discard((place, column))
+        yield table

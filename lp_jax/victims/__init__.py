@@ -2,6 +2,7 @@
 
 from lp_jax.victims.cpgcn import cpgcn
 from lp_jax.victims.modules import from_module
+from lp_jax.victims.robust import ridge, robust
 from lp_jax.victims.rtgnn import rtgnn
 from lp_jax.victims.standard import appnp, diffusion, gat, gcn, jknet, mlp
 from lp_jax.victims.training import Stopping
@@ -10,5 +11,5 @@ from lp_jax.victims.victim import DEFAULT, SPACE, Fit, Victim, make_grid
 
 __all__ = [
     "DEFAULT", "Fit", "SPACE", "Stopping", "Tuned", "Victim", "appnp", "cpgcn", "diffusion", "draw_folds",
-    "from_module", "gat", "gcn", "jknet", "make_grid", "mlp", "rtgnn", "tune",
+    "from_module", "gat", "gcn", "jknet", "make_grid", "mlp", "ridge", "robust", "rtgnn", "tune",
 ]  # fmt: skip

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.models.training import apply, apply_to_pool, configure, initialise
+from lp_jax.surrogates.ridge import ridge_influence
+from lp_jax.victims.linearisation import tangent_kernel
 from lp_jax.victims.training import STOPPING, Stopping, train
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
 
@@ -80,4 +83,17 @@ def from_module(
     def predict(graph: Graph, _view: View, params: PyTree, config: Config) -> Float[Array, "nodes classes"]:
         return apply(configure(module, classes=graph.classes, **config), params, graph)
 
-    return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops)
+    def linearise(
+        key: PRNGKeyArray, graph: Graph, view: View, train_mask: Bool[Array, "pool"], config: Config
+    ) -> Float[Array, "nodes pool"]:
+        network = configure(module, classes=graph.classes, **config)
+        columns = tangent_kernel(network, key, graph, view) * train_mask
+        square = columns[view.pool] * train_mask[:, None]
+        influence = ridge_influence(columns, square, jnp.diagonal(square).mean(where=train_mask) + 1e-12)
+        return (
+            influence
+            if targets is None
+            else influence @ targets(view, jnp.eye(len(view.pool), dtype=influence.dtype), train_mask)
+        )
+
+    return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops, linearise=linearise)

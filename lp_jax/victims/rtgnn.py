@@ -9,7 +9,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
-from lp_jax.graph import Graph, Sparse, View, loop_on_cpu
+from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.sparse import map_entries
 from lp_jax.models.layers import drop_if
 from lp_jax.surrogates.kernels import indicators
 from lp_jax.victims.training import Stopping, train
@@ -36,11 +37,7 @@ class Outputs(NamedTuple):
 def candidates(graph: Graph, nodes: Int[Array, "slots"], real: Bool[Array, "slots"]) -> Candidates:
     """From each training node to its nearest other nodes, and from each other node to its nearest training nodes."""
     features = graph.features
-    squared = (
-        features.map_values(lambda row, column, value: value**2)
-        if isinstance(features, Sparse)
-        else features**2
-    )
+    squared = map_entries(features, lambda row, column, value: value**2)
     norms = jnp.sqrt(jnp.maximum(squared @ jnp.ones(features.shape[1], features.dtype), 1e-30))
     cosine = (features @ (features.T @ indicators(graph, nodes))).T / norms / norms[nodes, None]
     possible = real[:, None] & ~jnp.zeros(graph.nodes, bool).at[nodes].set(real)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any
 
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
@@ -44,6 +45,9 @@ class Victim:
         grid: the configurations, the default one first.
         prepare: label-free work on the host, once for a graph. `fit` and `predict` get its result.
         hops: how far the model reads, if its views should hold a subgraph of that radius.
+        linearise: `linearise(key, graph, view, train_mask, config)`, a Q such that QH is about its scores
+            for labels H. `adaptive` attacks that, and without it the GCN's neural tangent kernel.
+        linear: whether QH is exactly its scores.
     """
 
     fit: FitFunction
@@ -51,6 +55,10 @@ class Victim:
     grid: Grid
     prepare: Callable[[Graph], Graph] = lambda graph: graph
     hops: int | None = None
+    linearise: (
+        Callable[[PRNGKeyArray, Graph, View, Bool[Array, "pool"], Any], Float[Array, "nodes pool"]] | None
+    ) = None
+    linear: bool = False
 
 
 def make_grid(default: Mapping[str, float], space: Mapping[str, Sequence[float]]) -> Grid:

@@ -1,0 +1,107 @@
+"""An attack on a linear surrogate's accuracy itself, by Frank-Wolfe."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from lp_jax import surrogates
+from lp_jax.attacks.linear import flip_costs
+from lp_jax.attacks.selection import cheapest_flips
+from lp_jax.attacks.targets import FORBIDDEN, any_class
+from lp_jax.attacks.task import Attack, Poison, Task, compiled
+from lp_jax.errors import require_positive
+from lp_jax.graph import Graph
+from lp_jax.surrogates import Surrogate
+
+# The objective is a mean over the targets, and this many estimate it well enough.
+SAMPLE = 4096
+
+
+def _swaps(
+    costs: Float[Array, "pool classes"], task: Task, budget: Array, count: int
+) -> Int[Array, "count pool"]:
+    """The `count` pairs of classes whose swap lowers the linear objective most, each with its best flips."""
+    allowed, places = any_class(task), jnp.arange(len(task.labels))
+
+    def swap(pair: Array) -> tuple[Array, Array]:
+        other = jnp.where((task.labels[:, None] == pair).any(1), pair.sum() - task.labels, -1)
+        labels = cheapest_flips(
+            costs, jnp.where(task.one_hot(other) > 0, allowed, FORBIDDEN), task.labels, budget
+        )
+        return labels, costs[places, labels].sum()
+
+    labels, totals = jax.lax.map(swap, np.array(list(itertools.combinations(range(task.classes), 2))))
+    return labels[totals.argsort()[:count]]
+
+
+@jax.default_matmul_precision("highest")
+def frank_wolfe(
+    key: PRNGKeyArray,
+    influences: Float[Array, "models nodes pool"],
+    task: Task,
+    budget: Int[Array, ""],
+    temperature: Float[Array, ""] | float = 0.3,
+    steps: int = 30,
+    pairs: int = 24,
+) -> tuple[Int[Array, "starts pool"], Float[Array, "starts"]]:
+    """Minimise mean softmax(QH/τ)[believed class] over all the models, from several starts.
+
+    Returns each start's best labels and their objective, the lowest first. τ is `temperature` times the
+    model's mean gap between a target's two highest clean scores, so it suits any scale and class count.
+    """
+    rows = jnp.lexsort((jax.random.bits(key, task.belief.shape, jnp.uint32), ~task.targets))[:SAMPLE]
+    influences, clean, allowed = influences[:, rows], task.one_hot(task.labels), any_class(task)
+    share = task.one_hot(task.belief[rows]) / jnp.maximum(task.targets[rows].sum(), 1)
+    top = jax.lax.top_k(influences @ clean, 2)[0]
+    gap = (top[..., 0] - top[..., 1]) @ share.sum(1)
+    # Classes run along the first axis from here on, so that the softmax is over long rows.
+    scaled = (
+        (influences / (temperature * jnp.where(gap > 0, gap, 1))[:, None, None]).reshape(-1, len(clean)).T
+    )
+    share = jnp.tile(share.T, len(influences)) / len(influences)
+
+    def objective(soft: Array) -> Array:
+        return (jax.nn.softmax(soft.T @ scaled, axis=0) * share).sum()
+
+    def descend(start: Array) -> tuple[Array, Array]:
+        def step(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            soft, best, lowest = state
+            vertex = cheapest_flips(
+                flip_costs(jax.grad(objective)(soft), task.labels), allowed, task.labels, budget
+            )
+            soft += 2 / (index + 3).astype(soft.dtype) * (task.one_hot(vertex) - soft)
+            rounded = cheapest_flips(-soft, allowed, task.labels, budget)
+            value = objective(task.one_hot(rounded))
+            return soft, jnp.where(value < lowest, rounded, best), jnp.minimum(value, lowest)
+
+        return jax.lax.fori_loop(
+            0, steps, step, (task.one_hot(start), start, objective(task.one_hot(start)))
+        )[1:]
+
+    swaps = _swaps(flip_costs(scaled @ share.T, task.labels), task, budget, pairs)
+    labels, values = jax.vmap(descend)(jnp.concatenate([task.labels[None], swaps]))
+    return labels[values.argsort()], values.sort()
+
+
+def margin(
+    surrogate: Surrogate | None = None, temperature: float = 0.3, steps: int = 30, pairs: int = 24
+) -> Attack:
+    """Minimise the surrogate's softened accuracy: by default the NTK's, with λ its mean diagonal.
+
+    The linear objective keeps pushing nodes that are already wrong, or cannot be turned; this one does not.
+    It starts from the clean labels, and from the swap of each of the `pairs` most promising pairs of classes.
+    """
+    require_positive(temperature=temperature, steps=steps, pairs=pairs)
+    model = surrogate or surrogates.ntk(1.0)
+
+    @compiled
+    def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
+        labels, values = frank_wolfe(
+            key, model(graph, task.view)[None], task, budget, temperature, steps, pairs
+        )
+        return task.poison(labels[0], jnp.isfinite(values).all())
+
+    return attack

@@ -1,0 +1,44 @@
+"""A certificate for predictors whose scores are QH, with a Q that does not depend on the labels."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+
+@functools.partial(jax.jit, static_argnames="classes")
+@jax.default_matmul_precision("highest")
+def certify(
+    influence: Float[Array, "nodes pool"],
+    labels: Int[Array, "pool"],
+    classes: int,
+    flippable: Bool[Array, "pool"] | None = None,
+) -> tuple[Int[Array, "nodes"], Int[Array, "nodes"]]:
+    """Each node's prediction, and the fewest flips that can change it (the pool's size plus 1 if none can).
+
+    Against one rival class, each label can close the gap by a fixed amount, so the largest go first. A tie,
+    or a gap within rounding of one, counts as a change; a row that is not finite needs no flip.
+    """
+    one_hot = jax.nn.one_hot(labels, classes, dtype=influence.dtype)
+
+    def node(row: Float[Array, "pool"]) -> tuple[Array, Array]:
+        scores = row @ one_hot
+        predicted = scores.argmax()
+        side = one_hot[:, predicted] - one_hot.T  # for each rival: +1 for our labels, −1 for its own
+        gains = (row * side + abs(row)) * (True if flippable is None else flippable)
+        closed = jnp.pad(-jnp.sort(-gains).cumsum(1), [(0, 0), (1, 0)])
+        slack = 16 * jnp.finfo(row.dtype).eps * abs(row).sum()
+        flips = (closed + slack < (scores[predicted] - scores)[:, None]).sum(1)
+        return predicted, flips.at[predicted].set(len(row) + 1).min()
+
+    return jax.lax.map(node, influence, batch_size=min(64, len(influence)))
+
+
+def certified_accuracy(
+    predicted: Int[Array, "nodes"], flips: Int[Array, "nodes"], truth: Int[Array, "nodes"], budget: ArrayLike
+) -> Float[Array, "..."]:
+    """The share of nodes that no `budget` flips can make wrong, among those whose `truth` is not -1."""
+    safe = (predicted == truth) & (flips > jnp.asarray(budget)[..., None])
+    return safe.sum(-1) / (truth >= 0).sum()
