@@ -40,28 +40,25 @@ def _swaps(
 @jax.default_matmul_precision("highest")
 def frank_wolfe(
     key: PRNGKeyArray,
-    influences: Float[Array, "models nodes pool"],
+    influence: Float[Array, "nodes pool"],
     task: Task,
     budget: Int[Array, ""],
-    temperature: Float[Array, ""] | float = 0.3,
+    temperature: Float[Array, ""] | float = 0.27,
     steps: int = 30,
     pairs: int = 24,
 ) -> tuple[Int[Array, "starts pool"], Float[Array, "starts"]]:
-    """Minimise mean softmax(QH/τ)[believed class] over all the models, from several starts.
+    """Minimise mean softmax(QH/τ)[believed class], from several starts.
 
     Returns each start's best labels and their objective, the lowest first. τ is `temperature` times the
-    model's mean gap between a target's two highest clean scores, so it suits any scale and class count.
+    mean gap between a target's two highest clean scores, so it suits any scale and class count.
     """
     rows = jnp.lexsort((jax.random.bits(key, task.belief.shape, jnp.uint32), ~task.targets))[:SAMPLE]
-    influences, clean, allowed = influences[:, rows], task.one_hot(task.labels), any_class(task)
-    share = task.one_hot(task.belief[rows]) / jnp.maximum(task.targets[rows].sum(), 1)
-    top = jax.lax.top_k(influences @ clean, 2)[0]
-    gap = (top[..., 0] - top[..., 1]) @ share.sum(1)
-    # Classes run along the first axis from here on, so that the softmax is over long rows.
-    scaled = (
-        (influences / (temperature * jnp.where(gap > 0, gap, 1))[:, None, None]).reshape(-1, len(clean)).T
-    )
-    share = jnp.tile(share.T, len(influences)) / len(influences)
+    influence, allowed = influence[rows], any_class(task)
+    # Classes run along the first axis, so that the softmax is over long rows.
+    share = task.one_hot(task.belief[rows]).T / jnp.maximum(task.targets[rows].sum(), 1)
+    top = jax.lax.top_k(influence @ task.one_hot(task.labels), 2)[0]
+    gap = share.sum(0) @ (top[:, 0] - top[:, 1])
+    scaled = influence.T / (temperature * jnp.where(gap > 0, gap, 1))
 
     def objective(soft: Array) -> Array:
         return (jax.nn.softmax(soft.T @ scaled, axis=0) * share).sum()
@@ -87,7 +84,7 @@ def frank_wolfe(
 
 
 def margin(
-    surrogate: Surrogate | None = None, temperature: float = 0.3, steps: int = 30, pairs: int = 24
+    surrogate: Surrogate | None = None, temperature: float = 0.27, steps: int = 30, pairs: int = 24
 ) -> Attack:
     """Minimise the surrogate's softened accuracy: by default the NTK's, with λ its mean diagonal.
 
@@ -99,9 +96,7 @@ def margin(
 
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        labels, values = frank_wolfe(
-            key, model(graph, task.view)[None], task, budget, temperature, steps, pairs
-        )
+        labels, values = frank_wolfe(key, model(graph, task.view), task, budget, temperature, steps, pairs)
         return task.poison(labels[0], jnp.isfinite(values).all())
 
     return attack

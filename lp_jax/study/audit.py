@@ -8,17 +8,9 @@ from scipy.special import softmax
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.graph import Graph
 from lp_jax.study.poison_file import PoisonSet, require_graph
-from lp_jax.victims.embedding import embed, usual_rank
+from lp_jax.victims.embedding import embed
 
-LANDMARKS, SHARPNESS, PENALTY, TEMPERATURE, ROUNDS = 512, 3.0, 1.0, 0.1, 3
-
-
-def _kernel_features(embedding: Float[np.ndarray, "nodes rank"]) -> Float[np.ndarray, "nodes landmarks"]:
-    """Nyström features of `robust`'s kernel, so that the cost is linear in the number of labels."""
-    landmarks = embedding[np.random.default_rng(0).permutation(len(embedding))[:LANDMARKS]]
-    values, vectors = np.linalg.eigh(np.exp(SHARPNESS * (landmarks @ landmarks.T - 1)))
-    real = values > 1e-5 * values.max()
-    return np.exp(SHARPNESS * (embedding @ landmarks.T - 1)) @ (vectors[:, real] / np.sqrt(values[real]))
+PENALTY, TEMPERATURE, ROUNDS = 3.0, 0.1, 8
 
 
 def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +23,7 @@ def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tupl
 def _examine(graph: Graph, pool: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     one_hot, weights = np.eye(graph.classes)[labels], np.ones(len(pool))
     # With the edges or without, whichever explains more labels.
-    options = [_kernel_features(np.asarray(z, float)) for z in embed(graph, usual_rank(graph), (0.15, 1.0))]
+    options = [np.c_[embed(graph, teleport), np.ones(graph.nodes)] for teleport in (0.15, 1.0)]
     features = max(options, key=lambda f: (_left_out(f[pool], one_hot, weights)[0].argmax(1) == labels).sum())
     _, solved = _left_out(features[pool], one_hot, weights)
     for _ in range(ROUNDS):  # doubted labels count for less when the others are judged

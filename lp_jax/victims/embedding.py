@@ -1,7 +1,5 @@
 """A label-free, low-rank summary of each node, which no flip can touch."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -38,21 +36,12 @@ def _leading(features: Matrix, width: int) -> Float[Array, "nodes width"]:
     )
 
 
-@functools.partial(jax.jit, static_argnames=("rank", "teleports"))
+@jax.jit
 @jax.default_matmul_precision("highest")
-def embed(graph: Graph, rank: int, teleports: tuple[float, ...]) -> Float[Array, "teleports nodes rank"]:
-    """For each teleport probability: the principal components of PageRank-diffused TF-IDF features, as unit rows."""
+def embed(graph: Graph, teleport: float) -> Float[Array, "nodes rank"]:
+    """The principal components of PageRank-diffused TF-IDF features, as unit rows."""
+    rank = max(24, 3 * graph.classes)  # enough to tell the classes apart, and too few to fit single labels
     words = _leading(_tf_idf(graph.features), max(200, 2 * rank))
-    words -= words.mean(0)
-
-    def components(teleport: Array) -> Array:
-        spread = _unit(diffuse(graph.adjacency, words, 10, teleport))
-        spread -= spread.mean(0)
-        return _unit(spread @ jnp.linalg.eigh(spread.T @ spread)[1][:, -rank:])
-
-    return jax.lax.map(components, jnp.array(teleports, words.dtype))
-
-
-def usual_rank(graph: Graph) -> int:
-    """Enough directions to tell the classes apart, and too few to fit single labels."""
-    return max(24, 3 * graph.classes)
+    spread = _unit(diffuse(graph.adjacency, words - words.mean(0), 10, teleport))
+    spread -= spread.mean(0)
+    return _unit(spread @ jnp.linalg.eigh(spread.T @ spread)[1][:, -rank:])

@@ -1,0 +1,92 @@
+"""What the experiment scripts share: their options, and statistics over their rows."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import lp_jax as lp
+from lp_jax.cli.terminal import progress_bar
+from lp_jax.study.formats import markdown
+from lp_jax.study.summary import Difference, interval
+from lp_jax.study.tables import Table
+
+GRAPHS = ["cora_ml", "citeseer", "pubmed"]
+BUDGETS = ["5%", "10%", "15%", "20%", "30%"]
+LINEAR = ["sgc", "sgc-fix", "sgc-bin", "ntk", "ntk-fix", "ntk-bin"]
+META = ["meta", "meta-fix", "meta-bin", "meta-expanded"]
+BASELINES = ["rnd", "rnd-bin", "deg", "deg-bin", "lafak", "lp", "mg"]
+
+Evaluate = Callable[..., pd.DataFrame]
+
+
+def main(
+    run: Callable[[Evaluate], None],
+    tables: Callable[[pd.DataFrame], Iterable[Table]],
+    protocol: str,
+    figures: Callable[[pd.DataFrame], dict[str, bytes]] = lambda rows: {},
+) -> None:
+    """Run an experiment, which resumes from its folder, and print its tables."""
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("--protocol", default=protocol, choices=["quick", "standard", "paper"])
+    parser.add_argument("--out", default="results", type=Path, help="the folder for results and plots")
+    parser.add_argument("--seed", default=0, type=int)
+    options, made = parser.parse_args(), []
+
+    def evaluate(data: str | lp.Dataset, *arguments: Any, **settings: Any) -> pd.DataFrame:
+        data = lp.load(data) if isinstance(data, str) else data
+        with progress_bar(data.name) as progress:
+            made.append(lp.evaluate(data, *arguments, **vars(options), **settings, progress=progress))
+        return made[-1]
+
+    try:
+        run(evaluate)
+    except (lp.InputError, lp.SweepError) as error:
+        parser.exit(2 if isinstance(error, lp.InputError) else 1, f"{error}\n")
+    rows = pd.concat(made).drop_duplicates(ignore_index=True)
+    print(*map(markdown, tables(rows)), sep="\n")
+    for name, image in figures(rows).items():
+        (options.out / name).write_bytes(image)
+
+
+def select(rows: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """The rows with these values, in their order. By default: `gcn`, true labels, and no pitfall."""
+    for column, values in ({"victim": "gcn", "knowledge": "true-labels", "pitfalls": ""} | wanted).items():
+        if values is not None:
+            rows = pd.concat(
+                [rows[rows[column] == value] for value in (values if isinstance(values, list) else [values])]
+            )
+    return rows
+
+
+def by_split(rows: pd.DataFrame) -> pd.Series:
+    """Each split's mean accuracy over the rows."""
+    return rows.groupby(["dataset", "split"])["accuracy"].mean()
+
+
+def gap(rows: pd.DataFrame, first: Sequence[str], second: Sequence[str]) -> Difference:
+    """The mean accuracy under some attacks less that under others, paired by split, over their shared budgets."""
+    table = (
+        rows.pivot_table("accuracy", ["dataset", "split", "budget"], "attack")
+        .reindex(columns=[*first, *second])
+        .dropna()
+    )
+    differences = table.iloc[:, : len(first)].mean(axis=1) - table.iloc[:, len(first) :].mean(axis=1)
+    return interval(differences.groupby(["dataset", "split"]).mean())
+
+
+def gaps(
+    title: str, rows: pd.DataFrame, by: str, pairs: dict[str, tuple[Sequence[str], Sequence[str]]]
+) -> Table:
+    """A table of `gap`s, with a column for each value of `by` and one for all of them."""
+    attacked = rows[rows["attack"] != "clean"].sort_values("k" if by == "budget" else [], kind="stable")
+    columns = {**dict(list(attacked.groupby(by, sort=False))), "all": attacked}
+    body = [[name, *(str(gap(own, *pair)) for own in columns.values())] for name, pair in pairs.items()]
+    return Table(title, caption(rows), ["", *columns], body)
+
+
+def caption(rows: pd.DataFrame) -> str:
+    return f"Protocol {', '.join(rows['protocol'].unique())}. Points of accuracy; brackets hold paired 95% intervals."
