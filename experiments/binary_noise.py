@@ -31,27 +31,19 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
 def figures(rows: pd.DataFrame) -> dict[str, bytes]:
     # Unit Gaussians around 2·e_c, so the posterior is exactly softmax(2x).
     random = np.random.default_rng(0)
-    posterior = softmax(
-        2 * (2 * np.eye(CLASSES).repeat(5000, 0) + random.normal(size=(5000 * CLASSES, CLASSES))), 1
-    )
+    posterior = softmax(2 * (2 * np.eye(CLASSES).repeat(5000, 0) + random.normal(size=(5000 * CLASSES, CLASSES))), 1)
     figure = Figure((8, 3.3), layout="constrained")
     bayes, trained = figure.subplots(1, 2, sharey=True)
     shares = np.linspace(0, 0.8, 161)
     for name, allowed in ALLOWED.items():
         matrices = (lp.attacks.transition_matrix(CLASSES, allowed, share) for share in shares)
-        bayes.plot(
-            100 * shares, [100 * lp.attacks.bayes_accuracy(posterior, m) for m in matrices], label=name
-        )
+        bayes.plot(100 * shares, [100 * lp.attacks.bayes_accuracy(posterior, m) for m in matrices], label=name)
         own = select(rows, dataset="synthetic", attack=["clean", name])
         curve = own.groupby(100 * own["k"] / own["pool_size"])["accuracy"].agg(["mean", "std"])
         trained.plot(curve["mean"], marker="o", markersize=3)
-        trained.fill_between(
-            curve.index, curve["mean"] - curve["std"], curve["mean"] + curve["std"], alpha=0.15
-        )
+        trained.fill_between(curve.index, curve["mean"] - curve["std"], curve["mean"] + curve["std"], alpha=0.15)
     bayes.set(title="Bayes classifier, Gaussian mixture", xlabel="Noise ε (%)", ylabel="Accuracy (%)")
-    trained.set(
-        title=f"Tuned GCN, synthetic graph ({rows['protocol'].iloc[0]}, ± 1 s.d.)", xlabel="Noise ε (%)"
-    )
+    trained.set(title=f"Tuned GCN, synthetic graph ({rows['protocol'].iloc[0]}, ± 1 s.d.)", xlabel="Noise ε (%)")
     bayes.legend(title="Allowed classes")
     return {"binary_noise.png": render(figure, "png")}
 

@@ -34,6 +34,7 @@ def main(
     parser.add_argument("--protocol", default=protocol, choices=["quick", "standard", "paper"])
     parser.add_argument("--out", default="results", type=Path, help="the folder for results and plots")
     parser.add_argument("--seed", default=0, type=int)
+    parser.add_argument("--scheduler", help="the address of a Dask scheduler")
     options, made = parser.parse_args(), []
 
     def evaluate(data: str | lp.Dataset, *arguments: Any, **settings: Any) -> pd.DataFrame:
@@ -78,9 +79,7 @@ def gap(rows: pd.DataFrame, first: Sequence[str], second: Sequence[str]) -> Diff
     return interval(differences.groupby(["dataset", "split"]).mean())
 
 
-def gaps(
-    title: str, rows: pd.DataFrame, by: str, pairs: dict[str, tuple[Sequence[str], Sequence[str]]]
-) -> Table:
+def gaps(title: str, rows: pd.DataFrame, by: str, pairs: dict[str, tuple[Sequence[str], Sequence[str]]]) -> Table:
     """A table of `gap`s, with a column for each value of `by` and one for all of them."""
     attacked = rows[rows["attack"] != "clean"].sort_values("k" if by == "budget" else [], kind="stable")
     columns = {**dict(list(attacked.groupby(by, sort=False))), "all": attacked}

@@ -15,13 +15,10 @@ def run(evaluate: Evaluate) -> None:
 def tables(rows: pd.DataFrame) -> Iterator[Table]:
     rows = select(rows, dataset="cora_ml", attack=[*LINEAR, *META, "rnd", "rnd-bin", "deg", "deg-bin"])
     kinds = {
-        f"linear{end} less meta{end}": ([f"sgc{end}", f"ntk{end}"], [f"meta{end}"])
-        for end in ("", "-fix", "-bin")
+        f"linear{end} less meta{end}": ([f"sgc{end}", f"ntk{end}"], [f"meta{end}"]) for end in ("", "-fix", "-bin")
     }
     yield gaps("Linear (mean of sgc and ntk) against meta on cora_ml", rows, "budget", kinds)
-    pairs = {
-        f"{name}-bin less {name}": ([f"{name}-bin"], [name]) for name in ("sgc", "ntk", "meta", "rnd", "deg")
-    }
+    pairs = {f"{name}-bin less {name}": ([f"{name}-bin"], [name]) for name in ("sgc", "ntk", "meta", "rnd", "deg")}
     yield gaps("Binary against multi-class on cora_ml", rows, "budget", pairs)
 
 

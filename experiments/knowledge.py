@@ -21,10 +21,7 @@ def run(evaluate: Evaluate) -> None:
 def tables(rows: pd.DataFrame) -> Iterator[Table]:
     body = [
         [f"{name}, {attack}"]
-        + [
-            spread(by_split(select(rows, dataset=name, attack=attack, budget=BUDGETS, knowledge=k)))
-            for k in KNOWLEDGE
-        ]
+        + [spread(by_split(select(rows, dataset=name, attack=attack, budget=BUDGETS, knowledge=k))) for k in KNOWLEDGE]
         for name in GRAPHS
         for attack in ATTACKS
     ]

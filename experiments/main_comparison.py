@@ -30,21 +30,14 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
         ("lafak", "deg-bin"),
         *((a, "rnd") for a in ["lafak", *META]),
     ]
-    yield gaps(
-        "Baselines and meta attacks on cora_ml",
-        cora,
-        "budget",
-        {f"{a} less {b}": ([a], [b]) for a, b in pairs},
-    )
+    yield gaps("Baselines and meta attacks on cora_ml", cora, "budget", {f"{a} less {b}": ([a], [b]) for a, b in pairs})
     against = {f"{a} less lafak": ([a], ["lafak"]) for a in FEW[2:]}
     yield gaps("Against lafak on cora_ml", cora, "budget", against)
     yield gaps("Against lafak on the other graphs", others, "dataset", against)
 
 
 def figures(rows: pd.DataFrame) -> dict[str, bytes]:
-    return {
-        "main_comparison.png": lp.report(select(rows, dataset="cora_ml", attack=["clean", *ATTACKS]), "png")
-    }
+    return {"main_comparison.png": lp.report(select(rows, dataset="cora_ml", attack=["clean", *ATTACKS]), "png")}
 
 
 if __name__ == "__main__":

@@ -21,9 +21,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
         own = select(rows, dataset="cora_ml", budget="20%", victim=victim)
         cells = (spread(own["accuracy"][own["attack"] == attack]) for attack in ATTACKS)
         body.append([victim, *cells, str(gap(own, ["margin"], ["ntk-bin"]))])
-    yield Table(
-        "margin against other victims on cora_ml at 20%", caption(rows), ["", *ATTACKS, "difference"], body
-    )
+    yield Table("margin against other victims on cora_ml at 20%", caption(rows), ["", *ATTACKS, "difference"], body)
 
 
 if __name__ == "__main__":

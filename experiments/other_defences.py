@@ -9,10 +9,7 @@ from lp_jax.study.tables import worst_case_tables
 
 PROTOCOL = "quick"
 ATTACKS = ["rnd", "lafak", "ntk-bin", "margin", "adaptive"]
-VICTIMS = {
-    "cora_ml": ["gcn", "cpgcn", "diffusion", "robust", "rtgnn"],
-    "chameleon_filtered": ["gcn", "mlp", "robust"],
-}
+VICTIMS = {"cora_ml": ["gcn", "cpgcn", "diffusion", "robust", "rtgnn"], "chameleon_filtered": ["gcn", "mlp", "robust"]}
 
 
 def run(evaluate: Evaluate) -> None:

@@ -24,9 +24,7 @@ def flip(place: int, shift: int) -> lp.attacks.Attack:
 
 def run(evaluate: Evaluate) -> None:
     data = dataclasses.replace(lp.synthetic(100, CLASSES, 60, homophily=0.85, signal=0.4), name=NAME)
-    every = {
-        f"flip {place}+{shift}": flip(place, shift) for place in range(POOL) for shift in range(1, CLASSES)
-    }
+    every = {f"flip {place}+{shift}": flip(place, shift) for place in range(POOL) for shift in range(1, CLASSES)}
     evaluate(data, {name: name for name in ATTACKS} | every, 1, pool_size=POOL)
 
 
@@ -39,9 +37,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
         [name, f"{own.mean():.1f}", "" if name == "clean" else str(interval(own - found["clean"]))]
         for name, own in found.items()
     ]
-    yield Table(
-        f"One flip among {POOL} labels, on 100 nodes", caption(rows), ["", "accuracy", "change"], body
-    )
+    yield Table(f"One flip among {POOL} labels, on 100 nodes", caption(rows), ["", "accuracy", "change"], body)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,10 @@ def loop_and_batch(label: str, function: Callable[..., Any], graph: lp.Graph, ta
     )
 
 
+def built(label: str) -> lp.attacks.Attack:
+    return catalog.against(catalog.lookup("attack", label), [catalog.lookup("victim", "robust")]).value
+
+
 def shortened(label: str) -> lp.attacks.Attack:
     """An attack, with few steps if it is a slow one."""
     if label.startswith("meta"):
@@ -92,8 +96,9 @@ def shortened(label: str) -> lp.attacks.Attack:
         return lp.attacks.meta(
             rule, expanded=label == "meta-expanded", steps=1, learner=lp.attacks.unrolled_training(steps=3)
         )
-    few = {"lafak": lp.attacks.lafak(steps=5), "lp": lp.attacks.lp(steps=5)}
-    return few.get(label) or catalog.lookup("attack", label).value
+    if label == "adaptive":
+        return lp.attacks.adaptive(lp.victims.robust(), folds=1, keep=1, steps=1)
+    return getattr(lp.attacks, label)(steps=2) if label in ("lafak", "lp", "margin") else built(label)
 
 
 def vmap(name: str) -> None:
@@ -124,12 +129,11 @@ def victims(name: str) -> None:
         sweep = lp.plan(data, [], victims={label: victim}, protocol=lp.Protocol("sample", 1, cores(), 1))
         compiling, ours = seconds(sweep.run), seconds(sweep.run, repeats=2) / (40 * cores())
         model = build(tensors[0].shape[1], data.graph.classes, 0.5)
-        runs = [
-            pyg.fit(model, tensors, data.labels, pool[::2], pool[1::2], victim.grid[0], 6) for _ in range(2)
-        ]
+        runs = [pyg.fit(model, tensors, data.labels, pool[::2], pool[1::2], victim.grid[0], 6) for _ in range(2)]
         theirs = min(taken / count for _, count, taken in runs)
         print(
-            f"{name}, {label}: {1000 * ours:.1f} ms an epoch, PyG {1000 * theirs:.0f}: {theirs / ours:.1f}×; first run {compiling:.0f} s"
+            f"{name}, {label}: {1000 * ours:.1f} ms an epoch, PyG {1000 * theirs:.0f}: "
+            f"{theirs / ours:.1f}×; first run {compiling:.0f} s"
         )
 
 
@@ -141,9 +145,7 @@ def meta(name: str) -> None:
     short, long = (seconds(attack, KEY, data.graph, task, 28, repeats=3) for attack in attacks)
     ours, tensors = (long - short) / 20, pyg.inputs(data.graph)
     arrays = map(np.array, (task.pool, task.one_hot(task.labels), task.one_hot(task.belief)))
-    theirs = seconds(
-        pyg.meta_step, pyg.GCN(tensors[0].shape[1], task.classes, 0), tensors, *arrays, repeats=3
-    )
+    theirs = seconds(pyg.meta_step, pyg.GCN(tensors[0].shape[1], task.classes, 0), tensors, *arrays, repeats=3)
     print(f"{name}: {1000 * ours:.0f} ms an outer step, PyTorch {1000 * theirs:.0f}: {theirs / ours:.1f}×")
 
 
@@ -154,7 +156,7 @@ def attacks(name: str) -> None:
     arguments = KEY, data.graph, task, lp.flips_allowed("10%", len(task.labels))
     for label in catalog.ATTACKS:
         start = time.perf_counter()
-        attack = jax.jit(catalog.lookup("attack", label).value).lower(*arguments).compile()
+        attack = jax.jit(built(label)).lower(*arguments).compile()
         compiling = time.perf_counter() - start
         print(f"{name}, {label:<14} {seconds(attack, *arguments):7.3f} s, compiling {compiling:.1f} s")
 
@@ -171,9 +173,7 @@ if __name__ == "__main__":
     torch.set_num_threads(cores())
     torch.set_flush_denormal(True)  # as XLA does; decayed weights would otherwise slow PyTorch down
     torch.manual_seed(0)
-    print(
-        f"jax {jax.__version__} on {jax.devices()[0].device_kind}, torch {torch.__version__}, {cores()} cores"
-    )
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, torch {torch.__version__}, {cores()} cores")
     for part in options.part or PARTS:
         print(f"\n== {part}")
         for dataset in options.dataset or PARTS[part][1]:

@@ -22,9 +22,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
     body, leads = [], []
     for name in GRAPHS:
         for budget in BUDGETS:
-            cell = select(rows, dataset=name, budget=budget).pivot(
-                index="split", columns="attack", values="accuracy"
-            )
+            cell = select(rows, dataset=name, budget=budget).pivot(index="split", columns="attack", values="accuracy")
             linear = cell[["sgc-bin", "ntk-bin"]].mean().idxmin()
             rival = cell.filter(BASELINES + LINEAR + META).mean().idxmin()
             leads.append((cell["margin"] - cell[linear]).to_frame("lead").assign(dataset=name))

@@ -75,10 +75,7 @@ def meta_step(
         gradients = torch.autograd.grad(loss, list(params.values()), create_graph=True)
         for name, gradient in zip(params, gradients, strict=True):
             gradient = gradient + 5e-4 * params[name]
-            mean[name], square[name] = (
-                0.9 * mean[name] + 0.1 * gradient,
-                0.999 * square[name] + 0.001 * gradient**2,
-            )
+            mean[name], square[name] = (0.9 * mean[name] + 0.1 * gradient, 0.999 * square[name] + 0.001 * gradient**2)
             size = (square[name] / (1 - 0.999**step) + 1e-8).sqrt() + 1e-8
             params[name] = params[name] - 0.01 * mean[name] / (1 - 0.9**step) / size
     chances = torch.func.functional_call(model, params, tensors).softmax(1)

@@ -19,9 +19,7 @@ def matrices(graph):
     """Â, normalised here from the bare edges, and X."""
     links = (lp.graph.to_scipy(graph.adjacency).toarray() != 0).astype(float)
     degrees = links.sum(1)
-    return links / np.sqrt(np.outer(degrees, degrees)), lp.graph.to_scipy(graph.features).toarray().astype(
-        float
-    )
+    return links / np.sqrt(np.outer(degrees, degrees)), lp.graph.to_scipy(graph.features).toarray().astype(float)
 
 
 def ridge(features, pool, penalty):
@@ -47,6 +45,4 @@ def check_revision(kind, name, outputs):
     key, found = f"{kind} {catalog.lookup(kind, name).identity}", digest(outputs)[:12]
     known = json.loads(Path(__file__).with_name("revisions.json").read_text())
     assert key in known, f'add "{key}": "{found}" to tests/revisions.json'
-    assert known[key] == found, (
-        f"the outputs of {name} changed: raise its revision in lp_jax/study/catalog.py"
-    )
+    assert known[key] == found, f"the outputs of {name} changed: raise its revision in lp_jax/study/catalog.py"

@@ -38,26 +38,16 @@ def appnp(p, x, edges):
 
 def gat(p, x, edges):
     first, second = (
-        load(
-            layer,
-            lin__weight=q["linear"]["kernel"].T,
-            att_src=q["sender"],
-            att_dst=q["receiver"],
-            bias=q["bias"],
-        )
+        load(layer, lin__weight=q["linear"]["kernel"].T, att_src=q["sender"], att_dst=q["receiver"], bias=q["bias"])
         for layer, q in ((pyg.GATConv(60, 64, heads=8), p["first"]), (pyg.GATConv(512, 3), p["second"]))
     )
     return second(torch.nn.functional.elu(first(x, edges)), edges)
 
 
-@pytest.mark.parametrize(
-    ("module", "theirs"), [(lp.models.GCN, gcn), (lp.models.APPNP, appnp), (lp.models.GAT, gat)]
-)
+@pytest.mark.parametrize(("module", "theirs"), [(lp.models.GCN, gcn), (lp.models.APPNP, appnp), (lp.models.GAT, gat)])
 def test_same_outputs(data, module, theirs):
     random = np.random.default_rng(0)
-    params = jax.tree.map(
-        lambda p: p + random.normal(0, 0.1, p.shape), initialise(module(3), KEY, data.graph)
-    )
+    params = jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape), initialise(module(3), KEY, data.graph))
     edges = np.array(lp.graph.to_scipy(data.graph.adjacency).nonzero(), np.int64)
     x = torch.tensor(lp.graph.to_scipy(data.graph.features).toarray())
     expected = theirs(params, x, torch.tensor(edges[:, edges[0] != edges[1]])).detach()

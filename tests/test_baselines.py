@@ -32,9 +32,7 @@ def plain_harmonic(data, pool, members):
     similar = np.exp(-0.1 * cdist(features, features, "sqeuclidean")) * np.outer(members, members)
     rest = members & ~np.isin(np.arange(len(members)), pool)
     influence = np.zeros((len(members), len(pool)))
-    influence[rest] = np.linalg.solve(
-        (np.diag(similar.sum(1)) - similar)[rest][:, rest], similar[rest][:, pool]
-    )
+    influence[rest] = np.linalg.solve((np.diag(similar.sum(1)) - similar)[rest][:, rest], similar[rest][:, pool])
     return influence
 
 
@@ -43,9 +41,7 @@ def test_the_surrogates_equal_their_formulas_on_the_induced_subgraph(data, task)
     ours = jax.jit(lafak_influence)(data.graph, task.pool, members)
     np.testing.assert_allclose(ours, plain_lafak(data, pool, members), atol=1e-4)
     ours = jax.jit(harmonic_influence)(data.graph, task.pool, members, 0.1)
-    np.testing.assert_allclose(
-        ours[task.targets], plain_harmonic(data, pool, members)[task.targets], atol=1e-4
-    )
+    np.testing.assert_allclose(ours[task.targets], plain_harmonic(data, pool, members)[task.targets], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["lafak", "lp"])
@@ -62,12 +58,7 @@ def test_the_flips_equal_gradient_descent_by_hand(data, task, name):
             z = 2 / (1 + np.exp((np.log(alpha / (1 - alpha)) + noise) / heat)) - 1
             out = np.tanh(tau * influence @ (own * z))
             outer = believed / abs(believed).sum() if name == "lafak" else -(out - believed) * abs(believed)
-            slope = (
-                own
-                * (influence.T @ (outer * tau * (1 - out**2)))
-                * -(1 - z**2)
-                / (2 * heat * alpha * (1 - alpha))
-            )
+            slope = own * (influence.T @ (outer * tau * (1 - out**2))) * -(1 - z**2) / (2 * heat * alpha * (1 - alpha))
             alpha -= rate * (slope + 0.01 * alpha * (name == "lp"))
         flips = np.isin(np.arange(30), np.argsort(-alpha)[:4]) & (alpha > 0.5)
         results.append(((believed * (influence @ np.where(flips, -own, own)) > 0).sum(), flips))
@@ -83,9 +74,7 @@ def test_mg_equals_its_definition(data, task):
     wanted = np.linalg.matrix_power(matrices(data.graph)[0], 10)[test][:, pool] @ one_hot(clean, 3)
     labels = clean
     for _ in range(2):
-        gradient = jax.grad(lambda y: -0.5 * ((model @ y - wanted) ** 2).sum())(
-            jnp.asarray(one_hot(labels, 3))
-        )
+        gradient = jax.grad(lambda y: -0.5 * ((model @ y - wanted) ** 2).sum())(jnp.asarray(one_hot(labels, 3)))
         chosen = [i for i in np.argsort(-gradient[np.arange(30), labels]) if clean[i] != 2][:6]
         labels = np.where(np.isin(np.arange(30), chosen), 2, clean)
     np.testing.assert_array_equal(attacks.mg()(KEY, data.graph, task, 6).labels, labels)

@@ -9,9 +9,7 @@ QUICK = ["--protocol", "quick", "--splits", 2, "--pool-size", 40]
 
 
 def test_run_prints_the_table_of_its_csv_and_a_poison_file_gives_the_same(cli, tmp_path):
-    status, out, err = cli(
-        "run", "--attack", "rnd", "--budget", "20%", "--seed", 3, "--out", tmp_path, *QUICK
-    )
+    status, out, err = cli("run", "--attack", "rnd", "--budget", "20%", "--seed", 3, "--out", tmp_path, *QUICK)
     assert status == 0 and "synthetic graph" in err and "4/4" in err
     rows = pd.read_csv(tmp_path / "results.csv")
     assert {"dataset", "victim", "protocol", "knowledge", "pitfalls", "seed", "pool_size"} <= set(rows)
@@ -23,18 +21,7 @@ def test_run_prints_the_table_of_its_csv_and_a_poison_file_gives_the_same(cli, t
 
     file = tmp_path / "p.json"
     made = cli(
-        "attack",
-        "--dataset",
-        "synthetic",
-        "--attack",
-        "rnd",
-        "--budget",
-        "20%",
-        "--seed",
-        3,
-        "--out",
-        file,
-        *QUICK[2:],
+        "attack", "--dataset", "synthetic", "--attack", "rnd", "--budget", "20%", "--seed", 3, "--out", file, *QUICK[2:]
     )
     assert made[0] == 0
     assert cli("run", "--poison", file, "--seed", 3, "--out", tmp_path / "again", *QUICK[:2])[0] == 0

@@ -81,9 +81,7 @@ def test_the_checks_find_planted_leaks(data, monkeypatch):
     from lp_jax.evaluation import threat
     from lp_jax.study import sides
 
-    monkeypatch.setattr(
-        sides, "make_task", lambda *arguments: threat.make_task(*arguments[:-1], "true-labels")
-    )
+    monkeypatch.setattr(sides, "make_task", lambda *arguments: threat.make_task(*arguments[:-1], "true-labels"))
     assert reads_test_labels(data, build("sgc-bin"), "predicted-labels")
     monkeypatch.undo()
     monkeypatch.setattr(sides, "attacker_graph", lambda data, _: data.graph)
@@ -91,9 +89,7 @@ def test_the_checks_find_planted_leaks(data, monkeypatch):
 
 
 def test_without_a_graph_degree_is_random(data):
-    np.testing.assert_array_equal(
-        *(poison_of(data, build(name), "no-graph").labels for name in ("deg", "rnd"))
-    )
+    np.testing.assert_array_equal(*(poison_of(data, build(name), "no-graph").labels for name in ("deg", "rnd")))
 
 
 def test_misuse_is_refused(data, task, tasks):

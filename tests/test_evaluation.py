@@ -33,9 +33,7 @@ def test_bad_budgets_are_refused_with_a_remedy(budget):
 )  # fmt: skip
 def test_a_poison_that_breaks_the_rules_is_refused_by_name(labels, fault):
     with pytest.raises(lp.InputError, match=f"'mine'.*{fault}"):
-        lp.check_poison(
-            "mine", lp.Poison(np.array(labels)), np.zeros(3, int), np.array([True, True, False]), 1, 3
-        )
+        lp.check_poison("mine", lp.Poison(np.array(labels)), np.zeros(3, int), np.array([True, True, False]), 1, 3)
 
 
 def test_pools_are_uniform_and_hold_labelled_nodes_only(data):
@@ -60,9 +58,7 @@ def predictions(data, poison, monkeypatch, victim="gcn"):
 def test_a_victim_sees_neither_test_labels_nor_clean_labels(data, monkeypatch):
     poison = lp.make_poison(data, "sgc-bin", 6, splits=1, pool_size=30)
     other = dataclasses.replace(data, labels=np.random.default_rng(0).permutation(data.labels))
-    np.testing.assert_array_equal(
-        predictions(data, poison, monkeypatch), predictions(other, poison, monkeypatch)
-    )
+    np.testing.assert_array_equal(predictions(data, poison, monkeypatch), predictions(other, poison, monkeypatch))
 
     # The planted leak: the harness lets the true labels into the victim's graph.
     gcn, start = catalog.lookup("victim", "gcn").value, sides.Defence.__init__
@@ -74,9 +70,7 @@ def test_a_victim_sees_neither_test_labels_nor_clean_labels(data, monkeypatch):
         start(self, dataclasses.replace(data, graph=data.graph.replace(extras=data.labels)), *rest)
 
     monkeypatch.setattr(sides.Defence, "__init__", leak)
-    assert (
-        predictions(data, poison, monkeypatch, peeking) != predictions(other, poison, monkeypatch, peeking)
-    ).any()
+    assert (predictions(data, poison, monkeypatch, peeking) != predictions(other, poison, monkeypatch, peeking)).any()
 
 
 def test_threads_and_batches_agree(data):
@@ -90,9 +84,7 @@ def test_threads_and_batches_agree(data):
 def test_a_result_does_not_depend_on_the_rest_of_the_sweep(data):
     many = lp.evaluate(data, ["deg", "rnd"], ["10%", 6], splits=3, **SMALL)
     one = lp.evaluate(data, "rnd", 6, splits=1, **SMALL)
-    pd.testing.assert_frame_equal(
-        one, many.query("split == 0 and attack != 'deg' and k != 3").reset_index(drop=True)
-    )
+    pd.testing.assert_frame_equal(one, many.query("split == 0 and attack != 'deg' and k != 3").reset_index(drop=True))
 
 
 def test_attack_and_tuned_victim_in_one_call_equal_the_harness(data):

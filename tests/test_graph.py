@@ -65,9 +65,7 @@ def test_loop_on_cpu_equals_vmap_when_nested():
         return {"sum": a["x"].sum() + b, "same": b}
 
     def nest(f):
-        return jax.vmap(jax.vmap(f, (0, None)), (None, 0))(
-            {"x": jnp.arange(6.0).reshape(2, 3)}, jnp.arange(4.0)
-        )
+        return jax.vmap(jax.vmap(f, (0, None)), (None, 0))({"x": jnp.arange(6.0).reshape(2, 3)}, jnp.arange(4.0))
 
     jax.tree.map(np.testing.assert_array_equal, nest(loop_on_cpu(function)), nest(function))
 

@@ -51,11 +51,7 @@ def test_equals_brute_force_and_the_integer_program(data, name, rule):
                 kept = LinearConstraint(one_hot(clean, 3).ravel(), size - budget)
                 bounds = Bounds(0, allowed.ravel())
                 solved = milp(
-                    gain.ravel(),
-                    constraints=[one_each, kept],
-                    integrality=1,
-                    bounds=bounds,
-                    options={"mip_rel_gap": 0},
+                    gain.ravel(), constraints=[one_each, kept], integrality=1, bounds=bounds, options={"mip_rel_gap": 0}
                 )
                 best = solved.x.reshape(size, 3).argmax(1)
             assert (best != clean).sum() == budget

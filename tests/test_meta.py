@@ -15,11 +15,7 @@ soft_top_k = jax.jit(attacks.soft_top_k)
 slopes = jax.jit(jax.jacrev(attacks.soft_top_k))
 
 
-@given(
-    st.lists(st.integers(-3, 3), min_size=8, max_size=8),
-    st.integers(0, 8),
-    st.sampled_from([1e-6, 0.1, 1.0, 1e3]),
-)
+@given(st.lists(st.integers(-3, 3), min_size=8, max_size=8), st.integers(0, 8), st.sampled_from([1e-6, 0.1, 1.0, 1e3]))
 def test_soft_top_k_sums_to_k_and_stays_finite(scores, k, temperature):
     scores = jnp.array(scores, jnp.float32)  # full of ties
     for own in {0, k, 8}:
@@ -42,10 +38,7 @@ def test_straight_through_parts_are_hard_with_soft_gradients():
     np.testing.assert_allclose(jax.jacrev(attacks.k_subset)(scores, 2), slopes(scores, 2, 1.0), atol=1e-6)
     slope = jax.jacrev(attacks.gumbel_softmax, 1)
     np.testing.assert_allclose(slope(KEY, scores), slope(KEY, scores, hard=False), atol=1e-6)
-    for sample in (
-        lambda key: attacks.gumbel_softmax(key, scores),
-        lambda key: attacks.k_subset(scores, 1, key=key),
-    ):
+    for sample in (lambda key: attacks.gumbel_softmax(key, scores), lambda key: attacks.k_subset(scores, 1, key=key)):
         draws = jax.jit(jax.vmap(sample))(jax.random.split(KEY, 4000))
         assert set(np.unique(draws)) == {0, 1}
         np.testing.assert_allclose(draws.mean(0), jax.nn.softmax(scores), atol=0.025)
@@ -63,9 +56,7 @@ def test_meta_gradients_equal_finite_differences(data, task, loss, steps):
     @jax.jit
     @jax.value_and_grad
     def objective(variables):
-        _, labels = attacks.relaxed_labels(
-            variables[:, 0], variables[:, 1:], attacks.any_class(task), task, 6
-        )
+        _, labels = attacks.relaxed_labels(variables[:, 0], variables[:, 1:], attacks.any_class(task), task, 6)
         return loss(KEY, learner(KEY, graph, task, labels), task)
 
     point, *directions = np.random.default_rng(0).normal(size=(4, 30, 4))
@@ -76,9 +67,7 @@ def test_meta_gradients_equal_finite_differences(data, task, loss, steps):
 
 def test_a_long_unroll_is_right_and_checkpointed():
     def final(target, steps):
-        return lp.models.unroll(
-            lambda p: ((p - target) ** 4).sum(), optax.sgd(0.01), jnp.zeros(5000), steps
-        ).sum()
+        return lp.models.unroll(lambda p: ((p - target) ** 4).sum(), optax.sgd(0.01), jnp.zeros(5000), steps).sum()
 
     def memory(steps):
         program = jax.jit(jax.grad(final), static_argnums=1).lower(jnp.ones(5000), steps)

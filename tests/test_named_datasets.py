@@ -46,9 +46,7 @@ def served(tmp_path, monkeypatch):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     source = named.Source(
-        f"http://127.0.0.1:{server.server_port}/",
-        {file.name: hashlib.sha256(file.read_bytes()).hexdigest()},
-        "",
+        f"http://127.0.0.1:{server.server_port}/", {file.name: hashlib.sha256(file.read_bytes()).hexdigest()}, ""
     )
     monkeypatch.setitem(named.SOURCES, "cora", source)
     monkeypatch.setenv("LP_JAX_CACHE", str(tmp_path / "cache"))
@@ -89,6 +87,4 @@ def test_offline_the_message_gives_the_address_and_the_place(served, tmp_path, m
         monkeypatch.setitem(named.SOURCES, "cora", named.Source(address, named.SOURCES["cora"].files, ""))
         with pytest.raises(lp.InputError) as caught:
             lp.load("cora")
-    assert all(
-        part in str(caught.value) for part in (address + "cora.npz", str(tmp_path / "cache"), "LP_JAX_DATA")
-    )
+    assert all(part in str(caught.value) for part in (address + "cora.npz", str(tmp_path / "cache"), "LP_JAX_DATA"))

@@ -31,9 +31,7 @@ def test_binary_noise_is_not_always_the_worst():
             [np.eye(4)[list(to)].mean(0) for to in itertools.combinations({0, 1, 2, 3} - {p}, allowed)]
             for p in range(4)
         ]
-        return min(
-            bayes_accuracy(posterior, 0.9 * np.eye(4) + 0.1 * np.array(m)) for m in itertools.product(*rows)
-        )
+        return min(bayes_accuracy(posterior, 0.9 * np.eye(4) + 0.1 * np.array(m)) for m in itertools.product(*rows))
 
     assert (worst(1), worst(2)) == pytest.approx((0.50, 0.49))
 

@@ -29,9 +29,7 @@ PLAIN = spy(0)
 def observe(monkeypatch, *pitfalls):
     lookup = catalog.lookup
     monkeypatch.setattr(
-        catalog,
-        "lookup",
-        lambda kind, name: catalog.Named(name, PLAIN) if name == "gcn" else lookup(kind, name),
+        catalog, "lookup", lambda kind, name: catalog.Named(name, PLAIN) if name == "gcn" else lookup(kind, name)
     )
     SEEN.clear()
     rows = lp.evaluate(DATA, "rnd", "10%", VICTIMS, protocol=lp.Protocol("p", 2, 3, 2), pitfalls=pitfalls)

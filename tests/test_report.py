@@ -31,15 +31,10 @@ def test_the_interval_is_the_paired_t_tests():
     expected = stats.ttest_rel(mine["accuracy"], RANDOM["accuracy"]).confidence_interval()
     assert (gap.mean - gap.margin, gap.mean + gap.margin) == pytest.approx(expected)
     row = pd.read_csv(io.StringIO(lp.report(pd.concat([CLEAN, RANDOM, mine]), "csv"))).iloc[2]
-    assert (row["against"], row["low"], row["high"]) == (
-        "rnd",
-        *(pytest.approx(end, abs=1e-4) for end in expected),
-    )
+    assert (row["against"], row["low"], row["high"]) == ("rnd", *(pytest.approx(end, abs=1e-4) for end in expected))
 
 
-@pytest.mark.parametrize(
-    ("accuracies", "marked"), [([72, 83, 62], True), ([40, 87, 50], False), ([10], False)]
-)
+@pytest.mark.parametrize(("accuracies", "marked"), [([72, 83, 62], True), ([40, 87, 50], False), ([10], False)])
 def test_the_best_is_marked_only_where_the_interval_supports_it(accuracies, marked):
     assert ("| mine | **" in lp.report(pd.concat([CLEAN, RANDOM, cell("mine", accuracies)]))) == marked
 

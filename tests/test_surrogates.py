@@ -19,10 +19,7 @@ def test_sgc_equals_primal_ridge(data, task):
     adjacency, features = matrices(data.graph)
     smooth = adjacency @ adjacency @ features
     relative = 0.1 * (smooth[task.pool] ** 2).sum(1).mean()
-    for surrogate, penalty in (
-        (lp.surrogates.sgc(0.1), relative),
-        (lp.surrogates.sgc(2.0, relative=False), 2.0),
-    ):
+    for surrogate, penalty in ((lp.surrogates.sgc(0.1), relative), (lp.surrogates.sgc(2.0, relative=False), 2.0)):
         ours = jax.jit(surrogate)(data.graph, task.view)
         np.testing.assert_allclose(ours, ridge(smooth, task.pool, penalty), atol=2e-5)
 
@@ -61,9 +58,7 @@ def test_a_finite_network_approaches_the_ntk():
         jacobian = jax.jacrev(network)(jax.random.normal(key, (7, width))).reshape(14, -1)
         return jnp.linalg.norm((jacobian @ jacobian.T)[:, view.pool] - exact) / jnp.linalg.norm(exact)
 
-    mean = jax.jit(
-        lambda width: jax.vmap(error, (0, None))(jax.random.split(KEY, 6), width).mean(), static_argnums=0
-    )
+    mean = jax.jit(lambda width: jax.vmap(error, (0, None))(jax.random.split(KEY, 6), width).mean(), static_argnums=0)
     narrow, middle, wide = map(mean, (16, 256, 8192))
     assert narrow > 2 * middle > 4 * wide and wide < 0.03
 

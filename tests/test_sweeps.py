@@ -16,18 +16,7 @@ from reference import TINY
 import lp_jax as lp
 from lp_jax.study import files, runners
 
-COMMAND = [
-    sys.executable,
-    "-m",
-    "lp_jax",
-    "run",
-    "--protocol",
-    "quick",
-    "--pool-size",
-    "40",
-    "--attack",
-    "rnd",
-]
+COMMAND = [sys.executable, "-m", "lp_jax", "run", "--protocol", "quick", "--pool-size", "40", "--attack", "rnd"]
 BUDGETS = ["--budget=4", "--budget=8", "--budget=12"]
 
 
@@ -97,13 +86,7 @@ def test_only_what_is_missing_or_changed_is_computed(data, tmp_path, tunings):
         lp.evaluate(data, **{"attacks": "rnd", "budgets": 3, "out": tmp_path, **CHEAP, **changes})
         return len(tunings)
 
-    assert [computed(), computed(), computed(splits=3), computed(budgets="10%"), computed(splits=1)] == [
-        4,
-        0,
-        2,
-        0,
-        0,
-    ]
+    assert [computed(), computed(), computed(splits=3), computed(budgets="10%"), computed(splits=1)] == [4, 0, 2, 0, 0]
     assert len(lp.read_results(tmp_path)) == 3 + 3 + 2
     assert computed(victims={"v": constant(TABLE.copy())}) == 0
     changed = TABLE.copy()
@@ -133,15 +116,7 @@ def test_a_poison_is_made_once_for_all_victims(data):
 def test_a_failing_cell_does_not_stop_the_others(cli, tmp_path):
     (tmp_path / "mine.py").write_text("def attack(key, graph, task, budget):\n    return 1 / 0\n")
     status, out, err = cli(
-        *COMMAND[3:-2],
-        "--splits",
-        1,
-        "--attack",
-        f"{tmp_path}/mine.py:attack",
-        "--attack",
-        "rnd",
-        "--out",
-        tmp_path,
+        *COMMAND[3:-2], "--splits", 1, "--attack", f"{tmp_path}/mine.py:attack", "--attack", "rnd", "--out", tmp_path
     )
     assert status == 1 and "mine.py:attack at 10%" in err and "ZeroDivisionError" in err and "rnd" in out
     assert lp.read_results(tmp_path)["attack"].tolist() == ["clean", "rnd"]

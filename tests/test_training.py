@@ -70,9 +70,7 @@ def scripted(script):
         return jnp.eye(2)[(jnp.arange(9) < script[jnp.round(epoch).astype(int)]).astype(int)]
 
     config = {"learning_rate": 1.0, "decay": 0.0}
-    return train(
-        KEY, 0.0, lambda p, *_: -p, logits, jnp.ones(9, int), jnp.ones(9, bool), config, Stopping(20, 5)
-    )
+    return train(KEY, 0.0, lambda p, *_: -p, logits, jnp.ones(9, int), jnp.ones(9, bool), config, Stopping(20, 5))
 
 
 @given(st.lists(st.integers(0, 9), min_size=21, max_size=21), st.booleans())
@@ -97,15 +95,11 @@ def test_folds_differ(task):
     assert len(np.unique(draw_folds(KEY, task.labels, 3, 5), axis=0)) == 5
 
 
-@pytest.mark.parametrize(
-    ("scores", "choice"), [([5, 5, 5], 0), ([5, 7, 6], 1), ([-1, 0, -1], 1), ([-1] * 3, None)]
-)
+@pytest.mark.parametrize(("scores", "choice"), [([5, 5, 5], 0), ([5, 7, 6], 1), ([-1, 0, -1], 1), ([-1] * 3, None)])
 def test_tuning_takes_the_best_by_validation_and_the_default_among_equals(data, task, scores, choice):
     victim = lp.Victim(
         fit=lambda *a: Fit(a[-1]["name"], a[-1]["score"].astype(int), jnp.int32(1)),
-        predict=lambda graph, view, params, config: jnp.tile(
-            jax.nn.one_hot(params.astype(int), 3), (graph.nodes, 1)
-        ),
+        predict=lambda graph, view, params, config: jnp.tile(jax.nn.one_hot(params.astype(int), 3), (graph.nodes, 1)),
         grid=tuple({"name": name, "score": score} for name, score in enumerate(scores)),
     )
     tuned = lp.tune(KEY, victim, data.graph, task.view, task.labels, configurations=9, folds=2)

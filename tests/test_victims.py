@@ -37,9 +37,7 @@ def test_the_receptive_field_gives_the_whole_graphs_logits(module, hops, words):
     @jax.jit
     def both(graph, view):
         params = initialise(network, KEY, graph)
-        return apply_to_pool(network, params, graph, view, None, hops), apply(network, params, graph)[
-            view.pool
-        ]
+        return apply_to_pool(network, params, graph, view, None, hops), apply(network, params, graph)[view.pool]
 
     assert view.subgraph.nodes < 300
     np.testing.assert_allclose(*both(graph, view), atol=1e-5)
@@ -62,14 +60,7 @@ def test_a_users_three_layer_module_is_tuned_on_the_whole_graph(data, task):
     victim, mask = lp.victims.from_module(Deep), jnp.arange(30) % 2 == 0
     fit = jax.jit(victim.fit)
     light, heavy = (
-        fit(
-            KEY,
-            data.graph,
-            task.view,
-            task.labels,
-            mask,
-            default_config(victim) | {"dropout": jnp.float32(rate)},
-        )
+        fit(KEY, data.graph, task.view, task.labels, mask, default_config(victim) | {"dropout": jnp.float32(rate)})
         for rate in (0, 0.7)
     )
     predicted = Deep(3, 0.0).apply({"params": light.params}, data.graph, False).argmax(1)
@@ -100,9 +91,7 @@ def test_diffusion_spreads_the_training_labels_only(data, task):
     spread = sum(np.linalg.matrix_power(0.85 * links, n) for n in range(150)) @ (labels * mask[:, None])
     expected = spread[mask] / spread[mask].sum(1, keepdims=True)
     assert (expected != labels[mask]).any()
-    np.testing.assert_allclose(
-        diffused_labels(task.view, jnp.asarray(labels), mask)[mask], expected, atol=1e-5
-    )
+    np.testing.assert_allclose(diffused_labels(task.view, jnp.asarray(labels), mask)[mask], expected, atol=1e-5)
 
 
 def test_communities_recover_planted_blocks():
@@ -131,9 +120,7 @@ def test_rtgnn_equals_two_dense_gcns_on_the_augmented_graph():
 
     products, upper = z @ z.T, np.triu(np.ones((130, 130), bool), 1)
     errors = ((products[upper & (adjacency > 0)] - 1) ** 2).sum() + 6500 * (products[upper] ** 2).mean()
-    assert reconstruction_loss(graph, out.embedding) == pytest.approx(
-        130 * errors / (graph.edges + 6500), rel=1e-4
-    )
+    assert reconstruction_loss(graph, out.embedding) == pytest.approx(130 * errors / (graph.edges + 6500), rel=1e-4)
 
 
 def test_rtgnn_trusts_replaces_and_doubts():

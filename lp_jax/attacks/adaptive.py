@@ -41,9 +41,7 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
             halves = draw_folds(key, task.labels, task.classes, 4)
             masks = jnp.vstack([halves, ~halves])
             own.append(
-                jax.lax.scan(
-                    lambda total, mask: (total + linearise(mask, victim.grid[0]), None), 0 * own[0], masks
-                )[0]
+                jax.lax.scan(lambda total, mask: (total + linearise(mask, victim.grid[0]), None), 0 * own[0], masks)[0]
             )
         return jnp.stack([generic, *own])
 

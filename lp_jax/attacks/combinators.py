@@ -21,9 +21,7 @@ def _run(attack: Attack, key: PRNGKeyArray, graph: Graph, task: Task, budget: An
     result = attack(key, graph, task, budget)
     labels = jnp.asarray(getattr(result, "labels", result))
     if labels.shape != task.labels.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise InputError(
-            f"A combined attack returned {labels.dtype} of shape {labels.shape}, not the pool's labels."
-        )
+        raise InputError(f"A combined attack returned {labels.dtype} of shape {labels.shape}, not the pool's labels.")
     return task.poison(labels, getattr(result, "ok", True) & (task.flippable | (labels == task.labels)).all())
 
 
@@ -48,9 +46,7 @@ def surrogate_accuracy(surrogate: surrogates.Surrogate) -> Score:
 
     @jax.jit
     @jax.default_matmul_precision("highest")
-    def score(
-        key: PRNGKeyArray, graph: Graph, task: Task, candidates: Int[Array, "candidates pool"]
-    ) -> Array:
+    def score(key: PRNGKeyArray, graph: Graph, task: Task, candidates: Int[Array, "candidates pool"]) -> Array:
         influence = surrogate(graph, task.view)
         accuracies = jax.lax.map(lambda labels: task.accuracy(influence @ task.one_hot(labels)), candidates)
         return jnp.where(jnp.isfinite(influence).all(), accuracies, jnp.nan)
@@ -74,9 +70,7 @@ def strongest(*attacks: Attack, score: Score | None = None) -> Attack:
     return attack
 
 
-def restricted(
-    attack: Attack, nodes: Bool[Array, "nodes"] | Callable[[Graph, Task], Bool[Array, "pool"]]
-) -> Attack:
+def restricted(attack: Attack, nodes: Bool[Array, "nodes"] | Callable[[Graph, Task], Bool[Array, "pool"]]) -> Attack:
     """`attack` on some nodes only: a mask over the graph, or `nodes(graph, task)`, a mask over the pool."""
 
     def within(key: PRNGKeyArray, graph: Graph, task: Task, budget: Any) -> Poison:

@@ -20,9 +20,7 @@ def label_gradient(
     return influence.T @ belief
 
 
-def flip_costs(
-    gradient: Float[Array, "pool classes"], labels: Int[Array, "pool"]
-) -> Float[Array, "pool classes"]:
+def flip_costs(gradient: Float[Array, "pool classes"], labels: Int[Array, "pool"]) -> Float[Array, "pool classes"]:
     """G[l, t] − G[l, y]: what changing node l from its class y to t adds to the objective."""
     return gradient - jnp.take_along_axis(gradient, labels[:, None], 1)
 

@@ -20,17 +20,13 @@ from lp_jax.surrogates import Surrogate
 SAMPLE = 4096
 
 
-def _swaps(
-    costs: Float[Array, "pool classes"], task: Task, budget: Array, count: int
-) -> Int[Array, "count pool"]:
+def _swaps(costs: Float[Array, "pool classes"], task: Task, budget: Array, count: int) -> Int[Array, "count pool"]:
     """The `count` pairs of classes whose swap lowers the linear objective most, each with its best flips."""
     allowed, places = any_class(task), jnp.arange(len(task.labels))
 
     def swap(pair: Array) -> tuple[Array, Array]:
         other = jnp.where((task.labels[:, None] == pair).any(1), pair.sum() - task.labels, -1)
-        labels = cheapest_flips(
-            costs, jnp.where(task.one_hot(other) > 0, allowed, FORBIDDEN), task.labels, budget
-        )
+        labels = cheapest_flips(costs, jnp.where(task.one_hot(other) > 0, allowed, FORBIDDEN), task.labels, budget)
         return labels, costs[places, labels].sum()
 
     labels, totals = jax.lax.map(swap, np.array(list(itertools.combinations(range(task.classes), 2))))
@@ -66,26 +62,20 @@ def frank_wolfe(
     def descend(start: Array) -> tuple[Array, Array]:
         def step(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             soft, best, lowest = state
-            vertex = cheapest_flips(
-                flip_costs(jax.grad(objective)(soft), task.labels), allowed, task.labels, budget
-            )
+            vertex = cheapest_flips(flip_costs(jax.grad(objective)(soft), task.labels), allowed, task.labels, budget)
             soft += 2 / (index + 3).astype(soft.dtype) * (task.one_hot(vertex) - soft)
             rounded = cheapest_flips(-soft, allowed, task.labels, budget)
             value = objective(task.one_hot(rounded))
             return soft, jnp.where(value < lowest, rounded, best), jnp.minimum(value, lowest)
 
-        return jax.lax.fori_loop(
-            0, steps, step, (task.one_hot(start), start, objective(task.one_hot(start)))
-        )[1:]
+        return jax.lax.fori_loop(0, steps, step, (task.one_hot(start), start, objective(task.one_hot(start))))[1:]
 
     swaps = _swaps(flip_costs(scaled @ share.T, task.labels), task, budget, pairs)
     labels, values = jax.vmap(descend)(jnp.concatenate([task.labels[None], swaps]))
     return labels[values.argsort()], values.sort()
 
 
-def margin(
-    surrogate: Surrogate | None = None, temperature: float = 0.27, steps: int = 30, pairs: int = 24
-) -> Attack:
+def margin(surrogate: Surrogate | None = None, temperature: float = 0.27, steps: int = 30, pairs: int = 24) -> Attack:
     """Minimise the surrogate's softened accuracy: by default the NTK's, with λ its mean diagonal.
 
     The linear objective keeps pushing nodes that are already wrong, or cannot be turned; this one does not.

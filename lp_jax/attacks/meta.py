@@ -147,17 +147,9 @@ def meta(
             jax.random.uniform(logit_key, clean.shape, clean.dtype),
         )
         start = _Search(
-            jnp.int32(0),
-            variables,
-            outer.init(variables),
-            task.labels,
-            jnp.float32(2),
-            jnp.int32(0),
-            jnp.bool_(True),
+            jnp.int32(0), variables, outer.init(variables), task.labels, jnp.float32(2), jnp.int32(0), jnp.bool_(True)
         )
-        end = jax.lax.while_loop(
-            lambda s: s.ok & (s.step < steps) & (s.step - s.best_step <= patience), advance, start
-        )
+        end = jax.lax.while_loop(lambda s: s.ok & (s.step < steps) & (s.step - s.best_step <= patience), advance, start)
         return task.poison(end.best, end.ok)
 
     return attack

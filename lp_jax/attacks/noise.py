@@ -38,13 +38,9 @@ def noise(allowed: int | Transition = 1) -> Attack:
 
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        matrix = np.asarray(
-            allowed if np.ndim(allowed) else transition_matrix(task.classes, int(allowed), 1.0)
-        )
+        matrix = np.asarray(allowed if np.ndim(allowed) else transition_matrix(task.classes, int(allowed), 1.0))
         if matrix.shape != (task.classes,) * 2 or (matrix < 0).any() or not np.allclose(matrix.sum(1), 1):
-            raise InputError(
-                f"A transition matrix is {task.classes} × {task.classes}, with rows of probabilities."
-            )
+            raise InputError(f"A transition matrix is {task.classes} × {task.classes}, with rows of probabilities.")
         node_key, class_key = jax.random.split(key)
         moves = jnp.asarray(matrix * (1 - np.eye(task.classes)), jnp.float32)[task.labels]
         luck = jnp.log(moves.sum(1)) + jax.random.gumbel(node_key, task.labels.shape, jnp.float32)

@@ -22,12 +22,7 @@ PairLoss = Callable[[Float[Array, "nodes"], Float[Array, "nodes"], Float[Array, 
 
 
 def _pairwise(
-    influence_of: Influence,
-    loss: PairLoss,
-    sharpness: Sequence[float],
-    temperature: float,
-    steps: int,
-    rate: float,
+    influence_of: Influence, loss: PairLoss, sharpness: Sequence[float], temperature: float, steps: int, rate: float
 ) -> Attack:
     """Attack the most frequent pair of classes, then the next pair with what is left of the budget."""
     require_positive(steps=steps, rate=rate)
@@ -97,9 +92,7 @@ def lafak_influence(
     return ridge_influence(columns, columns[pool], ridge)
 
 
-def lafak(
-    steps: int = 100, rate: float = 1e-4, sharpness: Sequence[float] = (1, 2, 4, 8, 16, 32, 64, 128)
-) -> Attack:
+def lafak(steps: int = 100, rate: float = 1e-4, sharpness: Sequence[float] = (1, 2, 4, 8, 16, 32, 64, 128)) -> Attack:
     """LafAK (Zhang et al., ICDM 2020): minimise mean(tanh(τ Q (y ⊙ z)) ⊙ y_u), for each τ in `sharpness`."""
 
     def loss(predicted: Array, belief: Array, _chances: Array) -> Array:
@@ -115,6 +108,4 @@ def lp(steps: int = 1500, rate: float = 1e-6, gamma: float = 0.1) -> Attack:
     def loss(predicted: Array, belief: Array, chances: Array) -> Array:
         return -0.5 * (abs(belief) * (predicted - belief) ** 2).sum() + 0.005 * (chances**2).sum()
 
-    return _pairwise(
-        lambda *arguments: harmonic_influence(*arguments, gamma=gamma), loss, (10,), 0.2, steps, rate
-    )
+    return _pairwise(lambda *arguments: harmonic_influence(*arguments, gamma=gamma), loss, (10,), 0.2, steps, rate)

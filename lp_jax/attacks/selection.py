@@ -14,9 +14,7 @@ def top_k(scores: Float[Array, "n"], k: ArrayLike, tiers: Int[Array, "n"] | None
     return (jnp.lexsort((-scores, tiers)).argsort() < k) & (tiers < FORBIDDEN)
 
 
-def best_targets(
-    costs: Float[Array, "pool classes"], tiers: Tiers
-) -> tuple[Int[Array, "pool"], Int[Array, "pool"]]:
+def best_targets(costs: Float[Array, "pool classes"], tiers: Tiers) -> tuple[Int[Array, "pool"], Int[Array, "pool"]]:
     """For each node, the cheapest class of its lowest tier, and that tier."""
     tier = tiers.min(-1)
     return jnp.where(tiers == tier[:, None], costs, jnp.inf).argmin(-1), tier

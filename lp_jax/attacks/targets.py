@@ -43,9 +43,7 @@ def binary(task: Task, scores: Scores | None = None) -> Tiers:
     first, second = class_pairs(task).T
     tier = jnp.arange(len(first), dtype=jnp.int32)
     table = jnp.full((task.classes, task.classes), FORBIDDEN, jnp.int32)
-    return jnp.maximum(
-        table.at[first, second].set(tier).at[second, first].set(tier)[task.labels], any_class(task)
-    )
+    return jnp.maximum(table.at[first, second].set(tier).at[second, first].set(tier)[task.labels], any_class(task))
 
 
 def allowed_tiers(rule: TargetRule, task: Task, scores: Scores) -> Tiers:

@@ -61,9 +61,7 @@ class Task(struct.PyTreeNode):
 
     def poison(self, labels: Int[Array, "pool"], ok: ArrayLike = True) -> Poison:
         """These labels as a result, with their flips counted."""
-        return Poison(
-            labels.astype(self.labels.dtype), (labels != self.labels).sum(dtype=jnp.int32), jnp.asarray(ok)
-        )
+        return Poison(labels.astype(self.labels.dtype), (labels != self.labels).sum(dtype=jnp.int32), jnp.asarray(ok))
 
 
 Attack = Callable[[PRNGKeyArray, Graph, Task, Any], Poison]
@@ -76,19 +74,13 @@ def compiled(function: Attack) -> Attack:
     @functools.wraps(function)
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""] | int) -> Poison:
         task.view.check(graph)
-        if (
-            isinstance(budget, str)
-            or jnp.ndim(budget)
-            or not jnp.issubdtype(jnp.result_type(budget), jnp.integer)
-        ):
+        if isinstance(budget, str) or jnp.ndim(budget) or not jnp.issubdtype(jnp.result_type(budget), jnp.integer):
             raise InputError(
                 f"An attack's budget is one whole number of flips, not {budget!r}. "
                 "For a share, use lp.flips_allowed('10%', pool_size)."
             )
         if not isinstance(budget, jax.core.Tracer) and not 0 <= budget <= len(task.labels):
-            raise InputError(
-                f"The budget must be from 0 to the pool's size, {len(task.labels)}, not {budget}."
-            )
+            raise InputError(f"The budget must be from 0 to the pool's size, {len(task.labels)}, not {budget}.")
         return fast(key, graph, task, jnp.asarray(budget, jnp.int32))
 
     return attack

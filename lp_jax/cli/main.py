@@ -28,22 +28,16 @@ BUDGET = "A share of the pool such as 10%, or a count such as 28."
 PoolSize = Annotated[int | None, typer.Option(help="Labels that the defender holds. [default: 40 per class]")]
 Knowledge = Annotated[str, typer.Option(help=f"What the attacker knows: {', '.join(KNOWLEDGE)}.")]
 Seed = Annotated[int, typer.Option(help="The same seed draws the same splits in every command.")]
-LargestComponent = Annotated[
-    bool, typer.Option("--largest-component", help="Keep only the largest component.")
-]
+LargestComponent = Annotated[bool, typer.Option("--largest-component", help="Keep only the largest component.")]
 Binarise = Annotated[bool, typer.Option("--binarise", help="Make every feature that is not zero 1.")]
-OwnPool = Annotated[
-    bool, typer.Option("--own-pool", help="The pool is the source's training and validation nodes.")
-]
+OwnPool = Annotated[bool, typer.Option("--own-pool", help="The pool is the source's training and validation nodes.")]
 Many = list[str] | None
 
 
 @app.command()
 def run(
     dataset: Annotated[Many, typer.Option(help=f"{DATASET} [default: synthetic]")] = None,
-    attack: Annotated[
-        Many, typer.Option(help=f"{ATTACK} [default: {', '.join(catalog.DEFAULT_ATTACKS)}]")
-    ] = None,
+    attack: Annotated[Many, typer.Option(help=f"{ATTACK} [default: {', '.join(catalog.DEFAULT_ATTACKS)}]")] = None,
     budget: Annotated[Many, typer.Option(help=f"{BUDGET} [default: {catalog.DEFAULT_BUDGET}]")] = None,
     victim: Annotated[Many, typer.Option(help=f"{ATTACK} [default: gcn]")] = None,
     poison: Annotated[Many, typer.Option(help="A poison file to evaluate, on its own pools.")] = None,
@@ -53,9 +47,8 @@ def run(
     knowledge: Knowledge = "true-labels",
     pitfall: Annotated[Many, typer.Option(help="A flaw of earlier evaluations to put back.")] = None,
     seed: Seed = 0,
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for results.csv. A repeated run resumes.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for results.csv. A repeated run resumes.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address, to tune victims there.")] = None,
     largest_component: LargestComponent = False,
     binarise: Binarise = False,
     own_pool: OwnPool = False,
@@ -84,6 +77,7 @@ def run(
             pitfalls=pitfall or (),
             poisons=poisons,
             out=out,
+            scheduler=scheduler,
         )
         for data, poisons in graphs.items()
     ]
@@ -144,9 +138,7 @@ def poison_pools(
 
 @app.command()
 def report(
-    folder: Annotated[
-        Path, typer.Argument(help="A folder written by `lp-jax run --out`, or its results.csv.")
-    ],
+    folder: Annotated[Path, typer.Argument(help="A folder written by `lp-jax run --out`, or its results.csv.")],
     kind: Annotated[
         str | None, typer.Option("--format", help="md, csv, tex, png or pdf. [default: by --out, else md]")
     ] = None,
@@ -180,9 +172,7 @@ def inspect(
     own_pool: OwnPool = False,
 ) -> None:
     """Show a graph's sizes as the attacks will see them, and what was tidied."""
-    facts = lp.load(
-        dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool
-    ).describe()
+    facts = lp.load(dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool).describe()
     if as_json:
         print(json.dumps(facts, indent=2))
         return
@@ -197,9 +187,7 @@ def inspect(
 def audit(
     dataset: Annotated[str, typer.Argument(help=DATASET)],
     out: Annotated[Path, typer.Option(help="The CSV file to write, most suspect label first.")],
-    poison: Annotated[
-        Path | None, typer.Option(help="Audit this file's first pool, and score the audit.")
-    ] = None,
+    poison: Annotated[Path | None, typer.Option(help="Audit this file's first pool, and score the audit.")] = None,
     largest_component: LargestComponent = False,
     binarise: Binarise = False,
     own_pool: OwnPool = False,
@@ -214,7 +202,7 @@ def audit(
     write_atomically(out, to_csv(table))
     for title, column, caption in (
         ("Most suspect labels", "suspicion", "Suspicion above 0: the other labels point to another class."),
-        ("Most harmful if wrong", "harm", "Harm: about how many predictions one change could turn."),
+        ("Most harmful if wrong", "harm", "Harm: how many predictions one change could turn."),
     ):
         show(Table(title, caption, list(table), table.nlargest(10, column).astype(str).to_numpy().tolist()))
     if poison:
@@ -238,13 +226,8 @@ def list_names() -> None:
     """Show the names of the datasets, attacks, victims and protocols."""
     _print_list("datasets", {"synthetic": "built in"} | {name: s.credit for name, s in named.SOURCES.items()})
     _print_list("attacks", {name: entry.about for name, entry in catalog.ATTACKS.items()})
-    _print_list(
-        "victims", {name: entry.about for name, entry in catalog.VICTIMS.items()} | {"best": catalog.BEST}
-    )
-    _print_list(
-        "protocols",
-        {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in PRESETS.items()},
-    )
+    _print_list("victims", {name: entry.about for name, entry in catalog.VICTIMS.items()} | {"best": catalog.BEST})
+    _print_list("protocols", {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in PRESETS.items()})
     _print_list("knowledge", KNOWLEDGE)
     _print_list("pitfalls", PITFALLS)
 

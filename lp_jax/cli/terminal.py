@@ -30,9 +30,7 @@ def show(table: "Table") -> None:
     for place, name in enumerate(table.header):
         grid.add_column(Text(plain(name)), justify="right" if place else "left")
     for row, cells in enumerate(table.rows):
-        grid.add_row(
-            *(Text("* " * ((row, column) in table.marked) + plain(cell)) for column, cell in enumerate(cells))
-        )
+        grid.add_row(*(Text("* " * ((row, column) in table.marked) + plain(cell)) for column, cell in enumerate(cells)))
     print(plain(table.title), plain(table.caption), "", sep="\n")
     Console(width=10_000).print(grid)
     print()
@@ -51,11 +49,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(
-        *columns,
-        console=console,
-        redirect_stdout=False,
-        speed_estimate_period=600,
-        disable=not console.is_terminal,
+        *columns, console=console, redirect_stdout=False, speed_estimate_period=600, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task(plain(label), total=None)
 

@@ -13,10 +13,7 @@ from lp_jax.datasets.limits import require_bytes
 from lp_jax.datasets.raw import Raw
 from lp_jax.errors import InputError
 
-_IN_POOL = dict.fromkeys(("train", "training", "val", "valid", "validation", "pool"), True) | {
-    "test": False,
-    "": False,
-}
+_IN_POOL = dict.fromkeys(("train", "training", "val", "valid", "validation", "pool"), True) | {"test": False, "": False}
 
 
 def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
@@ -37,9 +34,7 @@ def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
     table = table[(table != "").any(axis=1)].reset_index(drop=True)
     if missing := [name for name in required if name not in table]:
         found = ", ".join(table.columns[:6])[:200]
-        raise InputError(
-            f"{path}: no column {missing[0]!r} in the header that was found ({found}). {remedy}."
-        )
+        raise InputError(f"{path}: no column {missing[0]!r} in the header that was found ({found}). {remedy}.")
     for name in table.columns:
         # duckdb numbers the columns that have no name, and adds a number to a repeated name.
         if re.fullmatch(rf"({'|'.join(required)}|split|weight)_\d+", name):
@@ -63,19 +58,12 @@ def _numbers(path: Path, cells: pd.DataFrame, names: pd.Series) -> sp.csr_array:
 
     def refuse(column: str, bad: pd.Series, cause: str) -> InputError:
         row = bad.argmax()
-        return InputError(
-            f"{path}, data row {row + 1} ({names[row]}): {column} is {cells[column][row]!r}, {cause}."
-        )
+        return InputError(f"{path}, data row {row + 1} ({names[row]}): {column} is {cells[column][row]!r}, {cause}.")
 
-    commas = {
-        name: found
-        for name, column in cells.items()
-        if (found := column.str.contains(",", regex=False)).any()
-    }
+    commas = {name: found for name, column in cells.items() if (found := column.str.contains(",", regex=False)).any()}
     if commas:
         grouped = all(
-            cells[name][found].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+").all()
-            for name, found in commas.items()
+            cells[name][found].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+").all() for name, found in commas.items()
         )
         if grouped or any(column.str.contains(".", regex=False).any() for _, column in cells.items()):
             cause = "and its comma may mark decimals or thousands. Write decimal points, without thousands separators"
@@ -98,21 +86,18 @@ def _numbers(path: Path, cells: pd.DataFrame, names: pd.Series) -> sp.csr_array:
 
 
 def read_csv_folder(folder: Path, own_pool: bool = False) -> Raw:
-    """`nodes.csv` has `id`, `label`, maybe `split`, and features; `edges.csv` has `source`, `target`, maybe `weight`."""
+    """`nodes.csv`: `id`, `label`, maybe `split`, features. `edges.csv`: `source`, `target`, maybe `weight`."""
     node_file, edge_file = folder / "nodes.csv", folder / "edges.csv"
     nodes, edges = _table(node_file, ("id", "label")), _table(edge_file, ("source", "target"))
     ids = nodes["id"].str.normalize("NFC")
     if (twice := ids.duplicated()).any():
         raise InputError(
-            f"{node_file}, data row {twice.argmax() + 1}: the id {ids[twice.argmax()]!r} is repeated. Give each node one row."
+            f"{node_file}, data row {twice.argmax() + 1}: the id {ids[twice.argmax()]!r} is repeated. "
+            f"Give each node one row."
         )
     if len(ids) and ids.iloc[-1].lower() in ("total", "totals", "sum") and not nodes["label"].iloc[-1]:
-        raise InputError(
-            f"{node_file}: the last row, {ids.iloc[-1]!r}, looks like totals and not a node. Delete it."
-        )
-    ends = np.stack(
-        [pd.Index(ids).get_indexer(edges[end].str.normalize("NFC")) for end in ("source", "target")], 1
-    )
+        raise InputError(f"{node_file}: the last row, {ids.iloc[-1]!r}, looks like totals and not a node. Delete it.")
+    ends = np.stack([pd.Index(ids).get_indexer(edges[end].str.normalize("NFC")) for end in ("source", "target")], 1)
     if (ends < 0).any():
         row, end = np.argwhere(ends < 0)[0]
         name = edges["target" if end else "source"][row]
@@ -121,16 +106,15 @@ def read_csv_folder(folder: Path, own_pool: bool = False) -> Raw:
         )
     weights = np.ones(len(ends))
     if "weight" in edges:
-        weights = _numbers(edge_file, edges[["weight"]], edges["source"] + ", " + edges["target"]).toarray()[
-            :, 0
-        ]
+        weights = _numbers(edge_file, edges[["weight"]], edges["source"] + ", " + edges["target"]).toarray()[:, 0]
     pool = None
     if own_pool and "split" in nodes:
         pool = nodes["split"].str.lower().map(_IN_POOL)
         if (unknown := pool.isna()).any():
             row = unknown.argmax()
             raise InputError(
-                f"{node_file}, data row {row + 1}: the split {nodes['split'][row]!r} is unknown. Write train, val or test."
+                f"{node_file}, data row {row + 1}: the split {nodes['split'][row]!r} is unknown. "
+                f"Write train, val or test."
             )
     features = nodes.drop(columns=["id", "label", "split"], errors="ignore")
     unused = [name for name in edges if name not in ("source", "target", "weight")] + ["split"] * (
@@ -142,7 +126,6 @@ def read_csv_folder(folder: Path, own_pool: bool = False) -> Raw:
         labels=nodes["label"].tolist(),
         ids=ids.tolist(),
         pool=None if pool is None else pool.to_numpy(bool),
-        places=dict.fromkeys(("features", "labels", "ids", "pool"), str(node_file))
-        | {"edges": str(edge_file)},
+        places=dict.fromkeys(("features", "labels", "ids", "pool"), str(node_file)) | {"edges": str(edge_file)},
         notes={"columns_not_used": unused},
     )

@@ -59,9 +59,7 @@ class Dataset:
             "labelled": int(counts.sum()),
             "isolated": int((self.graph.degrees == 0).sum()),
             "homophily": round(float((ends[0] == ends[1])[known].mean()), 4) if known.any() else None,
-            "class_counts": {
-                str(name): int(count) for name, count in zip(self.class_names, counts, strict=True)
-            },
+            "class_counts": {str(name): int(count) for name, count in zip(self.class_names, counts, strict=True)},
             "own_pool": None if self.pool is None else len(self.pool),
             "graph_hash": self.graph_hash,
             "tidied": dict(self.tidied),

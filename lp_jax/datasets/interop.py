@@ -36,9 +36,7 @@ def from_arrays(
         ids: the nodes' names in poison files; by default their row numbers.
         pool: a boolean mask of the nodes to use as the pool, in place of random ones.
     """
-    return tidy(
-        Raw(edges, features, labels, weights, ids, pool), name, largest_component, binarise, pool is not None
-    )
+    return tidy(Raw(edges, features, labels, weights, ids, pool), name, largest_component, binarise, pool is not None)
 
 
 def _edge_list(senders: Any, receivers: Any) -> Ends:
@@ -73,21 +71,12 @@ def _host(tensor: Any) -> Any:
 def from_pyg(data: Any, *, own_pool: bool = False, **options: Any) -> Dataset:
     """A dataset from a PyTorch Geometric `Data`. With `own_pool`, its `train_mask` and `val_mask` are the pool."""
     x, y, edges, weights, *masks = (
-        _host(getattr(data, key, None))
-        for key in ("x", "y", "edge_index", "edge_weight", "train_mask", "val_mask")
+        _host(getattr(data, key, None)) for key in ("x", "y", "edge_index", "edge_weight", "train_mask", "val_mask")
     )
-    if (
-        edges is None
-        or y is None
-        or np.ndim(edges) != 2
-        or len(edges) != 2
-        or (own_pool and masks[0] is None)
-    ):
+    if edges is None or y is None or np.ndim(edges) != 2 or len(edges) != 2 or (own_pool and masks[0] is None):
         raise InputError("The Data needs `edge_index` (2 × E) and `y`, and for its own pool a `train_mask`.")
     pool = np.any([mask for mask in masks if mask is not None], 0) if own_pool else None
-    return from_arrays(
-        _edge_list(*edges), x, y, **{"name": "pyg", "weights": weights, "pool": pool, **options}
-    )
+    return from_arrays(_edge_list(*edges), x, y, **{"name": "pyg", "weights": weights, "pool": pool, **options})
 
 
 def to_jraph(data: Dataset) -> jraph.GraphsTuple:

@@ -57,9 +57,7 @@ def _name(raw: Raw, row: int, value: Any) -> Name | None:
     elif isinstance(value, int | float) and math.isfinite(value):
         value = int(value) if value == int(value) else value
     else:
-        raise raw.fault(
-            "labels", f"{raw.node(row)} has the label {value!r}, which is not one class", _ONE_LABEL
-        )
+        raise raw.fault("labels", f"{raw.node(row)} has the label {value!r}, which is not one class", _ONE_LABEL)
     number = _number(value)
     if number == -1:
         return None
@@ -83,18 +81,14 @@ def number_classes(raw: Raw, labels: list[Name | None]) -> tuple[Int[np.ndarray,
         number = _number(name)
         key = " ".join(str(name).casefold().split()) if number is None else number
         if (other := seen.setdefault(key, name)) != name:
-            raise raw.fault(
-                "labels", f"{other!r} and {name!r} look like one class", "Spell it one way, or rename one"
-            )
+            raise raw.fault("labels", f"{other!r} and {name!r} look like one class", "Spell it one way, or rename one")
     for name in names:
         parts = [part.strip(" '\"").casefold() for part in re.split(r"[,;|/+]", str(name).strip("[]{}()"))]
         if len(parts) > 1 and all(part in seen or _number(part) in seen for part in parts):
             raise raw.fault("labels", f"{name!r} is several labels for one node", _ONE_LABEL)
     if len(names) < 2:
         cause = f"there is a single class, {names[0]!r}" if names else "no node has a label"
-        raise raw.fault(
-            "labels", cause, "At least two classes are needed; -1 means no label, so write ±1 as 0 and 1"
-        )
+        raise raw.fault("labels", cause, "At least two classes are needed; -1 means no label, so write ±1 as 0 and 1")
     names = [seen[key] for key in sorted(seen, key=lambda key: (isinstance(key, str), key))]
     numbers: dict[Name | None, int] = {None: -1} | {name: number for number, name in enumerate(names)}
     return np.array([numbers[name] for name in labels], np.int32), tuple(names)

@@ -47,9 +47,9 @@ def _member(archive: zipfile.ZipFile, key: str) -> Any:
         require_bytes(place, stored := archive.getinfo(key + ".npy").file_size)
         with archive.open(key + ".npy") as file:
             old = np.lib.format.read_magic(file) == (1, 0)
-            shape, _, dtype = (
-                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            )(file)
+            shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
+                file
+            )
             if dtype.hasobject:
                 return unpickle(file)
             if math.prod(shape) * max(dtype.itemsize, 1) > stored:
@@ -65,9 +65,7 @@ def read_npz(path: Path, own_pool: bool = False) -> Raw:
         parts: dict[str, Any] = {"features": None}
         places = {"pool": str(path), "features": str(path)}
         for part, spellings in _KEYS.items():
-            if key := next(
-                (key for key in spellings if (key + "data" if key[-1] in "_." else key) in keys), None
-            ):
+            if key := next((key for key in spellings if (key + "data" if key[-1] in "_." else key) in keys), None):
                 places[part] = f"{path}, key {key + '*' * (key[-1] in '_.')!r}"
                 if key[-1] in "_.":
                     with reading(places[part]):
@@ -77,13 +75,10 @@ def read_npz(path: Path, own_pool: bool = False) -> Raw:
                 else:
                     parts[part] = _member(archive, key)
             elif part in ("edges", "labels") or (
-                part == "features"
-                and any("feat" in key.lower() or key.startswith("attr_ind") for key in keys)
+                part == "features" and any("feat" in key.lower() or key.startswith("attr_ind") for key in keys)
             ):
                 wanted = ", ".join(key + "data" * (key[-1] in "_.") for key in spellings)
-                raise InputError(
-                    f"{path}: no {part} among its keys {sorted(keys)}. Save them as one of: {wanted}."
-                )
+                raise InputError(f"{path}: no {part} among its keys {sorted(keys)}. Save them as one of: {wanted}.")
         masks = sorted(keys & {"train_mask", "val_mask", "train_masks", "val_masks"}) if own_pool else []
         if masks:  # of several published splits, the first
             parts["pool"] = np.any([np.atleast_2d(_member(archive, key))[0] for key in masks], 0)
@@ -102,19 +97,12 @@ def read_planetoid(paths: dict[str, Path]) -> Raw:
         nodes = int(max(place.max(), max(parts["graph"]))) + 1
         require_size(str(stem), nodes=nodes)
         if len(np.unique(place)) < len(place):
-            raise InputError(
-                f"{paths['test.index']}: it repeats a node, or names one of allx. Download it again."
-            )
+            raise InputError(f"{paths['test.index']}: it repeats a node, or names one of allx. Download it again.")
         move = sp.csr_array((np.ones(len(place)), (place, np.arange(len(place)))), shape=(nodes, len(place)))
         edges = np.array([(node, other) for node, others in parts["graph"].items() for other in others])
         features = move @ sp.vstack([sp.csr_array(parts["allx"]), sp.csr_array(parts["tx"])])
         labels = move @ np.vstack([parts["ally"], parts["ty"]])
-    return Raw(
-        Ends(edges),
-        features,
-        labels,
-        places=dict.fromkeys(("edges", "features", "labels", "pool"), str(stem)),
-    )
+    return Raw(Ends(edges), features, labels, places=dict.fromkeys(("edges", "features", "labels", "pool"), str(stem)))
 
 
 def read_ogb(folder: Path, own_pool: bool = False) -> Raw:
@@ -128,15 +116,11 @@ def read_ogb(folder: Path, own_pool: bool = False) -> Raw:
         with reading(path):
             width = pd.read_csv(path, header=None, nrows=1).shape[1]
             require_bytes(str(path), 8 * rows * width)
-            return pd.read_csv(
-                path, header=None, names=range(width), nrows=rows + 1, skip_blank_lines=False
-            ).to_numpy()
+            return pd.read_csv(path, header=None, names=range(width), nrows=rows + 1, skip_blank_lines=False).to_numpy()
 
     def declared(name: str, rows: int) -> np.ndarray:
         if len(values := table(find(name), rows)) != rows:
-            raise InputError(
-                f"{find(name)}: it does not have the {rows} rows that are declared. Download it again."
-            )
+            raise InputError(f"{find(name)}: it does not have the {rows} rows that are declared. Download it again.")
         return values
 
     with reading(folder):

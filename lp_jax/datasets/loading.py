@@ -52,19 +52,13 @@ def load(
         own_pool: use the source's training and validation nodes as the pool, in place of random ones.
     """
     if source not in named.NAMES:
-        return tidy(
-            _read(Path(source).expanduser(), own_pool), str(source), largest_component, binarise, own_pool
-        )
+        return tidy(_read(Path(source).expanduser(), own_pool), str(source), largest_component, binarise, own_pool)
     name, local = str(source), Path(source)
     if (local / "nodes.csv").exists() or _ogb_folder(local):
-        raise InputError(
-            f"{name!r} names both a built-in graph and a folder here. Write ./{name}, or run elsewhere."
-        )
+        raise InputError(f"{name!r} names both a built-in graph and a folder here. Write ./{name}, or run elsewhere.")
     if name == "synthetic":
         if own_pool or largest_component:
-            raise InputError(
-                "The synthetic graph is used as it is: it has no pool of its own, and is not cut."
-            )
+            raise InputError("The synthetic graph is used as it is: it has no pool of its own, and is not cut.")
         return synthetic()
     paths = named.fetch(named.SOURCES[name])
     if len(paths) == 1:

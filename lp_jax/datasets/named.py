@@ -43,9 +43,7 @@ class Source:
 
 
 def _source(name: str, address: str, credit: str) -> tuple[str, Source]:
-    return name, Source(
-        address, {file: sha for file, sha in _SHA256.items() if name in file.split(".")}, credit
-    )
+    return name, Source(address, {file: sha for file, sha in _SHA256.items() if name in file.split(".")}, credit)
 
 
 SOURCES = dict(
@@ -84,9 +82,7 @@ def fetch(source: Source) -> dict[str, Path]:
         address = source.address + file
         if own and (path := Path(own).expanduser() / file).is_file():
             if hashlib.sha256(path.read_bytes()).hexdigest() != sha:
-                raise InputError(
-                    f"{path} is not the published file: its SHA-256 differs. Replace it with {address}."
-                )
+                raise InputError(f"{path} is not the published file: its SHA-256 differs. Replace it with {address}.")
             paths[file] = path
             continue
         try:

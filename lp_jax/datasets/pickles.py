@@ -68,9 +68,7 @@ def _build(value: Any) -> Any:
     if kind.startswith("coo"):
         where = map(_build, parts["coords"]) if "coords" in parts else (parts["row"], parts["col"])
         return sp.coo_array((parts["data"], tuple(where)), shape=shape)
-    return compressed(
-        parts["data"], parts["indices"], parts["indptr"], shape, by_column=kind.startswith("csc")
-    )
+    return compressed(parts["data"], parts["indices"], parts["indptr"], shape, by_column=kind.startswith("csc"))
 
 
 def compressed(data: Any, indices: Any, indptr: Any, shape: Any, by_column: bool = False) -> sp.sparray:

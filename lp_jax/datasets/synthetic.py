@@ -41,18 +41,13 @@ def synthetic(
     count = round(nodes * degree / 2)
     source = np.searchsorted(weight[1:], random.uniform(0, weight[-1], count))
     within = random.random(count) < homophily
-    low, high = (
-        np.where(within, bounds[labels[source]], 0),
-        np.where(within, bounds[labels[source] + 1], weight[-1]),
-    )
+    low, high = (np.where(within, bounds[labels[source]], 0), np.where(within, bounds[labels[source] + 1], weight[-1]))
     target = np.searchsorted(weight[1:], random.uniform(low, high))
     shuffle = random.permutation(nodes)
     edges, labels = shuffle[np.stack([source, target], 1)], labels[shuffle.argsort()]
 
     if words is None:
-        values = (
-            random.normal(size=(nodes, features)) + signal * random.normal(size=(classes, features))[labels]
-        )
+        values = random.normal(size=(nodes, features)) + signal * random.normal(size=(classes, features))[labels]
     else:
         place = random.random((nodes, words))
         place = np.where(random.random(place.shape) < signal, (labels[:, None] + place) / classes, place)

@@ -22,13 +22,9 @@ def _numeric(raw: Raw, part: str, values: Any) -> Any:
         values = values if sp.issparse(values) else np.asarray(values)
         if values.dtype.kind not in "biufO":
             raise ValueError(values.dtype)
-        return (
-            values.astype(np.float64) if values.dtype.kind in "bO" or values.dtype == np.float16 else values
-        )
+        return values.astype(np.float64) if values.dtype.kind in "bO" or values.dtype == np.float16 else values
     except (TypeError, ValueError) as error:
-        raise raw.fault(
-            part, f"these are not real numbers ({error})", "Convert them to a numeric array"
-        ) from error
+        raise raw.fault(part, f"these are not real numbers ({error})", "Convert them to a numeric array") from error
 
 
 def _ids(raw: Raw, nodes: int) -> np.ndarray:
@@ -36,9 +32,7 @@ def _ids(raw: Raw, nodes: int) -> np.ndarray:
         return np.arange(nodes)
     ids = np.array(np.asarray(raw.ids).tolist(), object)
     if ids.shape != (nodes,):
-        raise raw.fault(
-            "ids", f"there are {len(ids)} ids for {nodes} labels", "Give one of each for every node"
-        )
+        raise raw.fault("ids", f"there are {len(ids)} ids for {nodes} labels", "Give one of each for every node")
     if (twice := pd.Series([str(name).strip() for name in ids]).duplicated()).any():
         raise raw.fault("ids", f"{raw.node(twice.argmax())} is listed twice", "Give each node one row")
     return ids
@@ -53,24 +47,16 @@ def _edge_list(raw: Raw, nodes: int) -> tuple[np.ndarray, np.ndarray]:
         return np.stack(matrix.coords, 1), matrix.data
     if sp.issparse(edges) or (edges.size and (edges.ndim != 2 or 2 not in edges.shape)):
         cause = f"shape {edges.shape} does not go with {nodes} labels"
-        raise raw.fault(
-            "edges", cause, f"Give a {nodes} × {nodes} adjacency matrix, or an E × 2 or 2 × E list"
-        )
+        raise raw.fault("edges", cause, f"Give a {nodes} × {nodes} adjacency matrix, or an E × 2 or 2 × E list")
     if edges.shape == (2, 2) and edges[0, 1] != edges[1, 0] and not listed:
-        raise raw.fault(
-            "edges", "two edges could be the rows or the columns", "Give a sparse adjacency matrix"
-        )
+        raise raw.fault("edges", "two edges could be the rows or the columns", "Give a sparse adjacency matrix")
     ends = edges.reshape(-1, 2) if not edges.size or edges.shape[1] == 2 else edges.T
     if (unknown := ~((ends >= 0) & (ends < nodes) & (ends == np.round(ends)))).any():
         cause = f"edge {unknown.any(1).argmax()} ends at the unknown node {ends[unknown][0]}"
-        raise raw.fault(
-            "edges", cause, f"Number the nodes from 0 to {nodes - 1}, in the order of their labels"
-        )
+        raise raw.fault("edges", cause, f"Number the nodes from 0 to {nodes - 1}, in the order of their labels")
     weights = np.ones(len(ends)) if raw.weights is None else _numeric(raw, "edges", raw.weights).ravel()
     if len(weights) != len(ends):
-        raise raw.fault(
-            "edges", f"there are {len(weights)} weights for {len(ends)} edges", "Give one for each"
-        )
+        raise raw.fault("edges", f"there are {len(weights)} weights for {len(ends)} edges", "Give one for each")
     return ends.astype(np.int64), weights
 
 
@@ -80,10 +66,9 @@ def _links(raw: Raw, nodes: int, tidied: dict[str, Any]) -> sp.csr_array:
     require_size(raw.place("edges"), edges=len(ends))
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         row = bad.argmax()
-        cause = f"edge {row + 1} in order, from {raw.node(ends[row, 0])} to {raw.node(ends[row, 1])}, has the weight {weights[row]:g}"
-        raise raw.fault(
-            "edges", cause, "Weights must be finite and not negative: correct it or remove the edge"
-        )
+        source, target = map(raw.node, ends[row])
+        cause = f"the edge in row {row + 1} of the list, from {source} to {target}, has the weight {weights[row]:g}"
+        raise raw.fault("edges", cause, "Weights must be finite and not negative: correct it or remove the edge")
     loop = ends[:, 0] == ends[:, 1]
     kept = ends[~loop & (weights > 0)]
     stored = sp.csr_array((np.ones(len(kept), np.float32), tuple(kept.T)), shape=(nodes, nodes)) > 0
@@ -106,9 +91,7 @@ def _features(raw: Raw, nodes: int) -> sp.csr_array | None:
         return None
     if features.ndim not in (1, 2) or features.shape[0] != nodes:
         raise raw.fault(
-            "features",
-            f"shape {features.shape} does not go with {nodes} labels",
-            "Give one row for each node",
+            "features", f"shape {features.shape} does not go with {nodes} labels", "Give one row for each node"
         )
     features = features.reshape(nodes, 1) if features.ndim == 1 else features
     require_size(raw.place("features"), features=features.shape[1])
@@ -134,14 +117,10 @@ def _rescale(features: sp.csr_array, tidied: dict[str, Any]) -> None:
 
 def _pool(raw: Raw, nodes: int) -> np.ndarray:
     if raw.pool is None:
-        raise raw.fault(
-            "pool", "it has no training mask or `split` column to take a pool from", "Use a random pool"
-        )
+        raise raw.fault("pool", "it has no training mask or `split` column to take a pool from", "Use a random pool")
     mask = np.asarray(raw.pool)
     if mask.shape != (nodes,) or not np.isin(mask, (0, 1)).all():
-        raise raw.fault(
-            "pool", f"it is not one true or false for each of {nodes} nodes", "Give one boolean mask"
-        )
+        raise raw.fault("pool", f"it is not one true or false for each of {nodes} nodes", "Give one boolean mask")
     return mask.astype(bool)
 
 
@@ -176,6 +155,4 @@ def tidy(
             int((mask & (labels < 0)).sum()),
         )
     changes = {what: count for what, count in tidied.items() if count}
-    return Dataset(
-        name, make_graph(links, features, len(class_names)), labels, ids[keep], class_names, changes, pool
-    )
+    return Dataset(name, make_graph(links, features, len(class_names)), labels, ids[keep], class_names, changes, pool)

@@ -46,9 +46,7 @@ def check_poison(
 ) -> Int[np.ndarray, "pool"]:
     """The labels of a `Poison`, or bare labels, if they keep to the rules. Otherwise an error."""
     if not np.all(getattr(poison, "ok", True)):
-        raise FloatingPointError(
-            f"Attack {name!r} reported a numerical failure, so its labels were not used."
-        )
+        raise FloatingPointError(f"Attack {name!r} reported a numerical failure, so its labels were not used.")
     labels = np.asarray(getattr(poison, "labels", poison))
     if labels.shape != clean.shape or labels.dtype.kind not in "iu":
         fault = f"returned {labels.dtype} of shape {labels.shape}, not {len(clean)} integer labels"

@@ -51,9 +51,7 @@ class Protocol:
             protocol = Protocol(protocol, *PRESETS[protocol])
         if "single-split" in pitfalls:
             if splits not in (None, 1):
-                raise InputError(
-                    f"The pitfall single-split contradicts asking for {splits} splits. Drop one."
-                )
+                raise InputError(f"The pitfall single-split contradicts asking for {splits} splits. Drop one.")
             splits = 1
         return dataclasses.replace(
             protocol,

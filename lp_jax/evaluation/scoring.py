@@ -15,14 +15,10 @@ def held_out(data: Dataset, pool: Int[np.ndarray | Array, "*batch pool"]) -> Boo
     return mask
 
 
-def accuracy(
-    data: Dataset, pool: Int[np.ndarray | Array, "*batch pool"], tuned: Tuned
-) -> Float[np.ndarray, "*batch"]:
+def accuracy(data: Dataset, pool: Int[np.ndarray | Array, "*batch pool"], tuned: Tuned) -> Float[np.ndarray, "*batch"]:
     """Test accuracy in percent, averaged over the folds; NaN for a split whose victim failed. On the host."""
     if tuned.predictions.shape[:-2] != pool.shape[:-1]:
-        raise InputError(
-            f"Pools of shape {pool.shape} do not go with predictions of shape {tuned.predictions.shape}."
-        )
+        raise InputError(f"Pools of shape {pool.shape} do not go with predictions of shape {tuned.predictions.shape}.")
     test = held_out(data, pool)
     right = (np.asarray(tuned.predictions) == data.labels) & test[..., None, :]
     return np.where(np.asarray(tuned.ok), 100 * right.sum(-1).mean(-1) / test.sum(-1), np.nan)

@@ -58,18 +58,14 @@ def make_split(key: PRNGKeyArray, index: int, pool: Int[np.ndarray, "pool"]) -> 
     return Split(index, np.sort(pool).astype(np.int32), np.ones(len(pool), bool), attack_key, victim_key)
 
 
-def _equal_classes(
-    data: Dataset, shuffled: Int[np.ndarray, "labelled"], size: int
-) -> Int[np.ndarray, "pool"]:
+def _equal_classes(data: Dataset, shuffled: Int[np.ndarray, "labelled"], size: int) -> Int[np.ndarray, "pool"]:
     each, counts = size // data.graph.classes, np.bincount(data.labels[shuffled])
     if not 1 <= each <= counts.min():
         raise InputError(
             f"equal-classes needs at least 1 and here {each} nodes of each class, and class "
             f"{data.class_names[counts.argmin()]!r} has {counts.min()}. Set another pool size."
         )
-    return np.concatenate(
-        [shuffled[data.labels[shuffled] == own][:each] for own in range(data.graph.classes)]
-    )
+    return np.concatenate([shuffled[data.labels[shuffled] == own][:each] for own in range(data.graph.classes)])
 
 
 def pools_name(data: Dataset) -> str:
@@ -78,11 +74,7 @@ def pools_name(data: Dataset) -> str:
 
 
 def draw_splits(
-    key: PRNGKeyArray,
-    data: Dataset,
-    splits: int,
-    pool_size: int | None = None,
-    pitfalls: frozenset[str] = frozenset(),
+    key: PRNGKeyArray, data: Dataset, splits: int, pool_size: int | None = None, pitfalls: frozenset[str] = frozenset()
 ) -> list[Split]:
     """Pools drawn uniformly from the labelled nodes. Split i is the same however many are drawn."""
     require_positive(splits=splits)
@@ -90,9 +82,7 @@ def draw_splits(
         raise InputError(f"{splits:,} splits are more than the limit of {MOST_SPLITS:,}. Use several seeds.")
     if data.pool is not None:
         if pool_size is not None or pitfalls & {"large-validation", "equal-classes"}:
-            raise InputError(
-                "The graph's own pool cannot be resized or drawn again. Drop one of the two settings."
-            )
+            raise InputError("The graph's own pool cannot be resized or drawn again. Drop one of the two settings.")
         pool_size = len(data.pool)
     size, train_size = choose_pool_size(data, pool_size), None
     if "large-validation" in pitfalls:
@@ -109,9 +99,7 @@ def draw_splits(
         if "clean-validation" not in pitfalls:
             return split
         division_key = jax.random.fold_in(split.victim_key, 2)
-        mask = np.asarray(
-            draw_folds(division_key, data.labels[split.pool], data.graph.classes, 1, train_size)[0]
-        )
+        mask = np.asarray(draw_folds(division_key, data.labels[split.pool], data.graph.classes, 1, train_size)[0])
         return dataclasses.replace(split, flippable=mask, train_mask=mask)
 
     return [draw(index) for index in range(splits)]

@@ -44,18 +44,11 @@ def make_task(data: Dataset, graph: Graph, split: Split, view: View, knowledge: 
     labels = data.labels[split.pool]
     known = data.labels if knowledge == "true-labels" else predict_labels(graph, split.pool, labels)
     belief = np.where(held_out(data, split.pool), known, -1).astype(np.int32)
-    return Task(
-        view, jnp.asarray(labels, jnp.int32), jnp.asarray(split.flippable), jnp.asarray(belief), graph.classes
-    )
+    return Task(view, jnp.asarray(labels, jnp.int32), jnp.asarray(split.flippable), jnp.asarray(belief), graph.classes)
 
 
 def draw_tasks(
-    key: PRNGKeyArray,
-    data: Dataset,
-    splits: int = 10,
-    *,
-    pool_size: int | None = None,
-    knowledge: str = "true-labels",
+    key: PRNGKeyArray, data: Dataset, splits: int = 10, *, pool_size: int | None = None, knowledge: str = "true-labels"
 ) -> Task:
     """The tasks of several splits as one pytree with a leading axis.
 
@@ -65,6 +58,4 @@ def draw_tasks(
     graph = attacker_graph(data, knowledge)
     drawn: Sequence[Split] = draw_splits(key, data, splits, pool_size)
     views = ViewMaker(graph, len(drawn[0].pool))([split.pool for split in drawn])
-    return stack(
-        [make_task(data, graph, split, view, knowledge) for split, view in zip(drawn, views, strict=True)]
-    )
+    return stack([make_task(data, graph, split, view, knowledge) for split, view in zip(drawn, views, strict=True)])

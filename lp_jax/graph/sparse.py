@@ -115,11 +115,7 @@ def _product(matrix: Sparse, right: Float[Array, "columns width"]) -> Float[Arra
         for slot in range(chunks.columns.shape[1])
     ]
     return jax.ops.segment_sum(
-        sum(terms[1:], terms[0]),
-        chunks.rows,
-        matrix.shape[0],
-        indices_are_sorted=True,
-        mode="promise_in_bounds",
+        sum(terms[1:], terms[0]), chunks.rows, matrix.shape[0], indices_are_sorted=True, mode="promise_in_bounds"
     )
 
 
@@ -156,9 +152,7 @@ def _pack(matrix: sp.csr_array, last_row: int, width: int, capacity: int | None)
     counts = -(-lengths // width)
     used = int(counts.sum())
     size = max(used if capacity is None else capacity, 1)
-    slots = np.arange(matrix.nnz) + np.repeat(
-        (counts.cumsum() - counts) * width - matrix.indptr[:-1], lengths
-    )
+    slots = np.arange(matrix.nnz) + np.repeat((counts.cumsum() - counts) * width - matrix.indptr[:-1], lengths)
     rows = np.full(size, last_row, np.int32)
     rows[:used] = np.repeat(np.arange(len(counts)), counts)
     columns, values = np.zeros(size * width, np.int32), np.zeros(size * width, matrix.dtype)

@@ -71,9 +71,7 @@ class ViewMaker:
         random = np.random.default_rng(0)
         probes = [random.choice(graph.nodes, pool_size, replace=False) for _ in range(16)]
         _, near, far = self._rings(probes[0], 2)
-        self.factored = self.sparse and (
-            self.features[far].nnz * SPARSE_COST < len(near) * self.features.shape[1]
-        )
+        self.factored = self.sparse and (self.features[far].nnz * SPARSE_COST < len(near) * self.features.shape[1])
         needs = [self._needs(pool) for pool in probes]
         self.base = {name: 1.04 * max(1, *(need[name] for need in needs)) for name in needs[0]}
 
@@ -89,9 +87,7 @@ class ViewMaker:
         """The nodes within 0, 1, … hops. Each list starts with the one before it."""
         rings = [np.asarray(pool)]
         for _ in range(hops):
-            rings.append(
-                np.concatenate([rings[-1], np.setdiff1d(self.adjacency[rings[-1]].indices, rings[-1])])
-            )
+            rings.append(np.concatenate([rings[-1], np.setdiff1d(self.adjacency[rings[-1]].indices, rings[-1])]))
         return rings
 
     def _cut(self, pool: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, tuple[sp.csr_array, int]]]:
@@ -127,9 +123,7 @@ class ViewMaker:
 
         smoothed: Array | Chain
         if self.factored:
-            smoothed = Chain(
-                pack("inner", room["near"], room["far"]), pack("far features", room["far"], columns)
-            )
+            smoothed = Chain(pack("inner", room["near"], room["far"]), pack("far features", room["far"], columns))
         else:
             product = self.adjacency[nodes["near"]] @ self.features
             smoothed = _pad(product.toarray() if self.sparse else product, room["near"])
@@ -156,21 +150,12 @@ class ViewMaker:
 
 
 def _pad(rows: np.ndarray, size: int, value: int = 0) -> Array:
-    return jnp.asarray(
-        np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value)
-    )
+    return jnp.asarray(np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value))
 
 
 def make_views(graph: Graph, pools: Int[Array | np.ndarray, "splits pool"], hops: int | None = None) -> View:
     """The views of several pools as one pytree with a leading axis. Runs on the host."""
     pools = np.asarray(pools)
-    if (
-        pools.ndim != 2
-        or pools.min() < 0
-        or pools.max() >= graph.nodes
-        or (np.diff(np.sort(pools)) == 0).any()
-    ):
-        raise InputError(
-            f"pools must have shape (splits, pool), each row distinct nodes below {graph.nodes}."
-        )
+    if pools.ndim != 2 or pools.min() < 0 or pools.max() >= graph.nodes or (np.diff(np.sort(pools)) == 0).any():
+        raise InputError(f"pools must have shape (splits, pool), each row distinct nodes below {graph.nodes}.")
     return stack(ViewMaker(graph, pools.shape[1], hops)(list(pools)))

@@ -33,9 +33,7 @@ class Attention(nn.Module):
         weights = real * jraph.segment_softmax(logits, receivers, links.shape[0], indices_are_sorted=True)
         chunks = links.entries
         weights = drop_if(self, train, weights, self.dropout).reshape(*chunks.columns.shape, self.heads, 1)
-        partial = sum(
-            weights[:, slot] * messages[chunks.columns[:, slot]] for slot in range(weights.shape[1])
-        )
+        partial = sum(weights[:, slot] * messages[chunks.columns[:, slot]] for slot in range(weights.shape[1]))
         gathered = jax.ops.segment_sum(partial, chunks.rows, links.shape[0], indices_are_sorted=True)
         return gathered.reshape(links.shape[0], -1) + self.param(
             "bias", nn.initializers.zeros, (self.heads * self.features,)
@@ -58,7 +56,5 @@ class GAT(nn.Module):
     def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:
         inner = graph.smoothed
         assert isinstance(inner, Chain)
-        hidden = Attention(self.hidden, self.heads, self.dropout, name="first")(
-            inner.left, inner.right, train
-        )
+        hidden = Attention(self.hidden, self.heads, self.dropout, name="first")(inner.left, inner.right, train)
         return Attention(self.classes, 1, self.dropout, name="second")(graph.readout, nn.elu(hidden), train)

@@ -21,8 +21,6 @@ class GCN(nn.Module):
 
     @nn.compact
     def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:
-        hidden = drop_if(
-            self, train, nn.relu(Linear(self.hidden, name="first")(graph.smoothed)), self.dropout
-        )
+        hidden = drop_if(self, train, nn.relu(Linear(self.hidden, name="first")(graph.smoothed)), self.dropout)
         logits = graph.readout @ Linear(self.classes, use_bias=False, name="second")(hidden)
         return logits + self.param("bias", nn.initializers.zeros, (self.classes,))

@@ -41,11 +41,7 @@ class Linear(nn.Module):
             outputs = inputs @ kernel
         else:
             outputs = _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
-        return (
-            outputs + self.param("bias", nn.initializers.zeros, (self.features,))
-            if self.use_bias
-            else outputs
-        )
+        return outputs + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else outputs
 
 
 def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:

@@ -20,9 +20,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, graph: Graph, train: bool = False) -> Float[Array, "nodes classes"]:
-        hidden = nn.relu(
-            Linear(self.hidden, name="first")(drop_if(self, train, graph.features, self.dropout))
-        )
+        hidden = nn.relu(Linear(self.hidden, name="first")(drop_if(self, train, graph.features, self.dropout)))
         return Linear(self.classes, name="second")(drop_if(self, train, hidden, self.dropout))
 
 

@@ -65,11 +65,7 @@ def initialise(module: nn.Module, key: PRNGKeyArray, graph: Graph) -> PyTree:
 def _traced_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
     """Stand in for `nn.Dropout`, which branches on its rate, when the rate is being tuned."""
     layer = context.module
-    if not (
-        isinstance(layer, nn.Dropout)
-        and context.method_name == "__call__"
-        and isinstance(layer.rate, jax.Array)
-    ):
+    if not (isinstance(layer, nn.Dropout) and context.method_name == "__call__" and isinstance(layer.rate, jax.Array)):
         return call(*args, **kwargs)
 
     def drop(inputs: Any, deterministic: bool | None = None, rng: PRNGKeyArray | None = None) -> Any:
@@ -88,18 +84,11 @@ def _traced_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: A
 def apply(module: nn.Module, params: PyTree, graph: Graph | View, key: PRNGKeyArray | None = None) -> Any:
     """The module's output: in training mode if there is a key for dropout."""
     with nn.intercept_methods(_traced_dropout):
-        return module.apply(
-            {"params": params}, graph, key is not None, rngs=None if key is None else {"dropout": key}
-        )
+        return module.apply({"params": params}, graph, key is not None, rngs=None if key is None else {"dropout": key})
 
 
 def apply_to_pool(
-    module: nn.Module,
-    params: PyTree,
-    graph: Graph,
-    view: View,
-    key: PRNGKeyArray | None,
-    hops: int | None = None,
+    module: nn.Module, params: PyTree, graph: Graph, view: View, key: PRNGKeyArray | None, hops: int | None = None
 ) -> Float[Array, "pool classes"]:
     """The pool's logits, from as little of the graph as is known to be enough."""
     if hasattr(module, "reads_view") and module.reads_view(view):

@@ -16,10 +16,7 @@ KEPT_STEPS = 20
 
 
 def unroll(
-    loss: Callable[[PyTree], Float[Array, ""]],
-    optimiser: optax.GradientTransformation,
-    params: PyTree,
-    steps: int,
+    loss: Callable[[PyTree], Float[Array, ""]], optimiser: optax.GradientTransformation, params: PyTree, steps: int
 ) -> PyTree:
     """The parameters after `steps` updates, differentiable in whatever `loss` closes over.
 

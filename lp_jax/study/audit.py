@@ -2,15 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
-from scipy.special import softmax
 
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.graph import Graph
 from lp_jax.study.poison_file import PoisonSet, require_graph
 from lp_jax.victims.embedding import embed
 
-PENALTY, TEMPERATURE, ROUNDS = 3.0, 0.1, 8
+PENALTY, SOFTNESS, ROUNDS = 3.0, 0.2, 8
 
 
 def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,6 +16,23 @@ def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tupl
     solved = np.linalg.solve((own.T * weights) @ own + PENALTY * np.eye(own.shape[1]), own.T * weights)
     leverage = (own * solved.T).sum(1, keepdims=True)
     return (own @ (solved @ one_hot) - leverage * one_hot) / (1 - leverage), solved
+
+
+def _harm(features: np.ndarray, solved: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
+    """For each label, the most predictions of the ridge regression that changing it alone turns."""
+    scores = features @ (solved @ one_hot)
+    top = np.sort(scores)
+    # A label moves two scores by at most ‖features‖ · ‖its column‖ each, so only the closest calls can turn.
+    safety = (top[:, -1] - top[:, -2]) / (2 * np.linalg.norm(features, axis=1))
+    order = safety.argsort()
+    features, scores, classes = features[order], scores[order], np.eye(one_hot.shape[1])
+    harm = []
+    for column, own, reach in zip(
+        solved.T, one_hot, safety[order].searchsorted(np.linalg.norm(solved, axis=0)), strict=True
+    ):
+        changed = scores[:reach] + (features[:reach] @ column)[:, None] * (classes - own)[:, None]
+        harm.append((changed.argmax(-1) != scores[:reach].argmax(-1)).sum(1).max())
+    return np.array(harm)
 
 
 def _examine(graph: Graph, pool: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,24 +44,16 @@ def _examine(graph: Graph, pool: np.ndarray, labels: np.ndarray) -> tuple[np.nda
     for _ in range(ROUNDS):  # doubted labels count for less when the others are judged
         scores, _ = _left_out(features[pool], one_hot, weights)
         suspicion = np.where(one_hot > 0, -np.inf, scores).max(1) - (scores * one_hot).sum(1)
-        weights = 1 / (1 + np.exp(np.clip(suspicion / (2 * TEMPERATURE), -30, 30)))
-
-    chances = softmax(features @ (solved @ one_hot) / TEMPERATURE, axis=1)
-    kept = np.eye(graph.classes)[chances.argmax(1)]
-    gradient = solved.T @ (features.T @ (chances.max(1, keepdims=True) * (kept - chances))) / TEMPERATURE
-    return (
-        scores.argmax(1),
-        suspicion,
-        (gradient * one_hot).sum(1) - np.where(one_hot > 0, np.inf, gradient).min(1),
-    )
+        weights = 1 / (1 + np.exp(np.clip(suspicion / SOFTNESS, -30, 30)))
+    return scores.argmax(1), suspicion, _harm(features, solved, one_hot)
 
 
 def audit(data: Dataset, poison: PoisonSet | None = None, split: int = 0) -> pd.DataFrame:
     """One row for each label, the most suspect first.
 
     `suggested` is the class that the other labels point to, and `suspicion` how far the best other class
-    leads the given one (above 0, the label is contradicted). `harm` estimates, to first order, how many
-    nodes' predictions the worst change of this label would turn.
+    leads the given one (above 0, the label is contradicted). `harm` is how many nodes' predictions, by
+    the same ridge regression, the worst change of this one label would turn.
 
     With a poison, only that split's pool and its poisoned labels are read, and `flipped` gives the truth.
     """
@@ -63,7 +70,7 @@ def audit(data: Dataset, poison: PoisonSet | None = None, split: int = 0) -> pd.
             "label": names[labels],
             "suggested": names[suggested],
             "suspicion": suspicion.round(5),
-            "harm": harm.round(3),
+            "harm": harm,
         }
     )
     if poison is not None:

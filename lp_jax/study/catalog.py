@@ -53,9 +53,7 @@ ATTACKS = {
     "meta": Entry("meta-gradients choose nodes and classes", lambda: lp.attacks.meta()),
     "meta-fix": Entry("meta, to the surrogate's best wrong class", lambda: lp.attacks.meta(lp.attacks.fixed)),
     "meta-bin": Entry("meta, swapping the most frequent classes", lambda: lp.attacks.meta(lp.attacks.binary)),
-    "meta-expanded": Entry(
-        "meta, with a score for each node and class", lambda: lp.attacks.meta(expanded=True)
-    ),
+    "meta-expanded": Entry("meta, with a score for each node and class", lambda: lp.attacks.meta(expanded=True)),
     "lafak": Entry("LafAK, Zhang et al. 2020", lambda: lp.attacks.lafak()),
     "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp()),
     "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg()),
@@ -99,9 +97,7 @@ def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
 
 def _attack(name: str, value: Any) -> Named:
     if name == "clean" or (name == "adaptive") != (value == "adaptive"):
-        raise InputError(
-            f"The names 'clean' and 'adaptive' are kept for those built-ins alone. Change {name!r}."
-        )
+        raise InputError(f"The names 'clean' and 'adaptive' are kept for those built-ins alone. Change {name!r}.")
     if isinstance(value, str):
         if not is_reference(value):
             return dataclasses.replace(lookup("attack", value), name=name)
@@ -109,18 +105,14 @@ def _attack(name: str, value: Any) -> Named:
     try:
         inspect.signature(value).bind("key", "graph", "task", "budget")
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Attack {name!r} must be a function of (key, graph, task, budget): {error}."
-        ) from error
+        raise InputError(f"Attack {name!r} must be a function of (key, graph, task, budget): {error}.") from error
     return Named(name, value)
 
 
 def resolve_attacks(wanted: Any) -> list[Named]:
     """Attacks from a name, several names, or a mapping from names of your own. `clean` is left out."""
     return [
-        _attack(name, value)
-        for name, value in _by_name("attack", wanted).items()
-        if (name, value) != ("clean",) * 2
+        _attack(name, value) for name, value in _by_name("attack", wanted).items() if (name, value) != ("clean",) * 2
     ]
 
 
@@ -136,9 +128,7 @@ def against(attack: Named, victims: list[Named]) -> Named:
     if attack.name != "adaptive":
         return attack
     if len(victims) > 1:
-        raise InputError(
-            "`adaptive` attacks one victim, not the best of several. Name each with its own --victim."
-        )
+        raise InputError("`adaptive` attacks one victim, not the best of several. Name each with its own --victim.")
     return _aimed(lookup("attack", "adaptive"), victims[0])
 
 
@@ -152,9 +142,7 @@ def _candidates(name: str, value: Any) -> list[Named]:
             try:
                 value = value()
             except Exception as error:
-                raise InputError(
-                    f"{name} must return a victim when called without arguments: {error}"
-                ) from error
+                raise InputError(f"{name} must return a victim when called without arguments: {error}") from error
     elif isinstance(value, str):
         return [lookup("victim", part) for part in (VICTIMS if value == "best" else value.split("+"))]
     elif isinstance(value, list | tuple) and value:

@@ -16,14 +16,8 @@ from lp_jax.evaluation.budget import check_poison, flips_allowed
 from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, POOL_PITFALLS, Protocol, check_pitfalls
 from lp_jax.evaluation.splits import Split, draw_splits, make_split, pools_name, seed_key
 from lp_jax.graph.memory import require_memory
-from lp_jax.study.catalog import (
-    DEFAULT_ATTACKS,
-    DEFAULT_BUDGET,
-    Named,
-    against,
-    resolve_attacks,
-    resolve_victims,
-)
+from lp_jax.study.catalog import DEFAULT_ATTACKS, DEFAULT_BUDGET, Named, against, resolve_attacks, resolve_victims
+from lp_jax.study.cluster import Cluster
 from lp_jax.study.poison_file import PoisonSet, require_graph
 from lp_jax.study.runners import choose_runner
 from lp_jax.study.sides import Attacker, Defence, Labels
@@ -38,12 +32,7 @@ class _Cells:
     """The cells of a sweep. Every name and budget is checked here, before any work starts."""
 
     def __init__(
-        self,
-        data: Dataset,
-        protocol: Protocol,
-        pitfalls: frozenset[str],
-        victims: dict[str, list[Named]],
-        seed: int,
+        self, data: Dataset, protocol: Protocol, pitfalls: frozenset[str], victims: dict[str, list[Named]], seed: int
     ) -> None:
         self.data, self.victims, self.seed = data, victims, seed
         self.cells: dict[str, Cell] = {}
@@ -54,11 +43,7 @@ class _Cells:
         }  # fmt: skip
 
     def add(
-        self,
-        splits: tuple[Split, ...],
-        poison: Callable[[Split], Labels],
-        only: str | None = None,
-        **columns: Any,
+        self, splits: tuple[Split, ...], poison: Callable[[Split], Labels], only: str | None = None, **columns: Any
     ) -> None:
         """One poison against each victim, or `only` one. It is made when the first of them needs it."""
         shared = functools.cache(lambda: list(map(poison, splits)))
@@ -70,9 +55,7 @@ class _Cells:
 
     def add_clean(self, splits: tuple[Split, ...], **setting: str) -> None:
         """The cells that the attacks of a setting are compared with."""
-        self.add(
-            splits, lambda split: self.data.labels[split.pool], attack="clean", budget="0", k=0, **setting
-        )
+        self.add(splits, lambda split: self.data.labels[split.pool], attack="clean", budget="0", k=0, **setting)
 
     def add_given(self, given: PoisonSet, limit: int | None) -> None:
         """The cells of a poison that was made elsewhere, on its own pools."""
@@ -85,16 +68,12 @@ class _Cells:
 
         def poison(split: Split) -> Labels:
             labels = given.labels[split.index][given.pools[split.index].argsort()]
-            return check_poison(
-                given.attack, labels, data.labels[split.pool], split.flippable, k, data.graph.classes
-            )
+            return check_poison(given.attack, labels, data.labels[split.pool], split.flippable, k, data.graph.classes)
 
         pools = pools_name(data) if same else "given " + digest([split.pool for split in splits])[:8]
         setting = {"knowledge": given.knowledge, "pools": pools}
         self.add_clean(splits, **setting)
-        self.add(
-            splits, poison, attack=given.attack, budget=given.budget, k=k, source=given.source, **setting
-        )
+        self.add(splits, poison, attack=given.attack, budget=given.budget, k=k, source=given.source, **setting)
 
 
 def plan(
@@ -112,6 +91,7 @@ def plan(
     poisons: Sequence[PoisonSet] = (),
     out: str | Path | None = None,
     batched: bool | None = None,
+    scheduler: str | None = None,
 ) -> Sweep:
     """Check the settings of a sweep under the fair protocol, and return it ready to `run`.
 
@@ -129,36 +109,27 @@ def plan(
         poisons: poisons made earlier (`read_poison`, `make_poison`), which bring their own pools.
         out: a folder for `results.csv` and for finished work, which a repeated call does not do again.
         batched: whether fits are batched by `vmap` or run side by side; by default what suits the device.
+        scheduler: the address of a Dask scheduler, whose workers then tune the victims.
     """
     require_name("knowledge", knowledge, KNOWLEDGE)
     flaws = check_pitfalls(pitfalls)
     if poisons and (clash := sorted(flaws & POOL_PITFALLS)):
-        raise InputError(
-            f"A poison file brings its own pools, so the pitfall {clash[0]} cannot apply. Drop one."
-        )
+        raise InputError(f"A poison file brings its own pools, so the pitfall {clash[0]} cannot apply. Drop one.")
     protocol, store = Protocol.resolve(protocol, splits, flaws), Store(out)
     chosen = resolve_attacks((() if poisons else DEFAULT_ATTACKS) if attacks is None else attacks)
     listed = [budgets] if np.ndim(budgets) == 0 else list(budgets)  # type: ignore[arg-type]
     defenders = resolve_victims(victims)
     if not defenders or (chosen and not listed):
         raise InputError("There is nothing to measure: give at least one victim and one budget.")
-    cells = _Cells(
-        data, protocol, flaws, resolve_victims("gcn") if "undefended" in flaws else defenders, seed
-    )
+    cells = _Cells(data, protocol, flaws, resolve_victims("gcn") if "undefended" in flaws else defenders, seed)
     # A lower bound: the first layer of every fit of one tuning, and the hidden units of every node.
     floats = 64 * (
-        data.graph.features.shape[1] * (2 * protocol.configurations * protocol.folds + 4)
-        + 4 * data.graph.nodes
+        data.graph.features.shape[1] * (2 * protocol.configurations * protocol.folds + 4) + 4 * data.graph.nodes
     )
-    require_memory(
-        4 * floats, f"Tuning a victim on {data.name}", "Use fewer features, or a lighter protocol."
-    )
+    require_memory(4 * floats, f"Tuning a victim on {data.name}", "Use fewer features, or a lighter protocol.")
     if chosen or not poisons:
         drawn = tuple(draw_splits(seed_key(seed), data, protocol.splits, pool_size, flaws))
-        attacker, setting = (
-            Attacker(data, knowledge, store),
-            {"knowledge": knowledge, "pools": pools_name(data)},
-        )
+        attacker, setting = (Attacker(data, knowledge, store), {"knowledge": knowledge, "pools": pools_name(data)})
         cells.add_clean(drawn, **setting)
         for attack, budget in itertools.product(chosen, map(str, listed)):
             k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))
@@ -168,12 +139,11 @@ def plan(
                 cells.add(drawn, poison, name, attack=attack.name, budget=budget.strip(), k=k, **setting)
     for given in poisons:
         cells.add_given(given, 1 if "single-split" in flaws else splits)
-    return Sweep(list(cells.cells.values()), lambda: Defence(data, protocol, store, choose_runner(batched)))
+    runner = functools.partial(Cluster, scheduler) if scheduler else functools.partial(choose_runner, batched)
+    return Sweep(list(cells.cells.values()), lambda: Defence(data, protocol, store, runner()))
 
 
-def evaluate(
-    data: Dataset, *arguments: Any, progress: Progress | None = None, **settings: Any
-) -> pd.DataFrame:
+def evaluate(data: Dataset, *arguments: Any, progress: Progress | None = None, **settings: Any) -> pd.DataFrame:
     """Run the fair protocol, and return one row for each split of each attack, budget and victim.
 
     It takes the arguments of `plan`, and `progress`, which is called with the splits done and their total.

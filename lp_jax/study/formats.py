@@ -14,9 +14,7 @@ _LATEX = {
 
 def printable(text: object) -> str:
     """Text on one line, with its control characters spelled out."""
-    return "".join(
-        character if character.isprintable() else ascii(character)[1:-1] for character in str(text)
-    )
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
 
 
 def _markdown(text: str) -> str:
@@ -30,10 +28,7 @@ def _latex(text: str) -> str:
 
 def _cells(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     return [
-        [
-            bold % escape(cell) if (row, column) in table.marked else escape(cell)
-            for column, cell in enumerate(cells)
-        ]
+        [bold % escape(cell) if (row, column) in table.marked else escape(cell) for column, cell in enumerate(cells)]
         for row, cells in enumerate([table.header, *table.rows], -1)
     ]
 
@@ -41,9 +36,7 @@ def _cells(table: Table, escape: Callable[[str], str], bold: str) -> list[list[s
 def markdown(table: Table) -> str:
     """A GitHub-style table under its title and caption."""
     header, *rows = _cells(table, _markdown, "**%s**")
-    lines = [
-        "| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["---:"] * len(header[1:]), *rows]
-    ]
+    lines = ["| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["---:"] * len(header[1:]), *rows]]
     return "\n".join([f"**{_markdown(table.title)}.** {_markdown(table.caption)}", "", *lines, ""])
 
 

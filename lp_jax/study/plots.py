@@ -57,11 +57,7 @@ def plot(results: pd.DataFrame, kind: str) -> bytes:
             (lines[label],) = axes.plot(curve["mean"], markersize=3, linewidth=1.2, **styles[label])
             band = curve["mean"] - curve["std"], curve["mean"] + curve["std"]
             axes.fill_between(
-                curve.index,
-                *band,
-                color=styles[label]["color"],
-                alpha=min(0.15, 0.7 / len(styles)),
-                linewidth=0,
+                curve.index, *band, color=styles[label]["color"], alpha=min(0.15, 0.7 / len(styles)), linewidth=0
             )
         axes.set(ylabel="Test accuracy (%), ± 1 standard deviation", xlabel="Budget (% of the pool)")
         axes.set_title(textwrap.fill(printable(name), 45))

@@ -80,9 +80,7 @@ def read_header(path: str | Path) -> dict[str, Any]:
             f"{path}: cannot be read as JSON ({error}). Give a file like those of `lp-jax attack`."
         ) from error
     if not isinstance(content, dict) or not isinstance(content.get("splits"), list) or not content["splits"]:
-        raise InputError(
-            f'{path}: a poison file needs {{"splits": [{{"nodes": [...], "poisoned": [...]}}]}}.'
-        )
+        raise InputError(f'{path}: a poison file needs {{"splits": [{{"nodes": [...], "poisoned": [...]}}]}}.')
     if _spelling(content.get("format", FORMAT)) != str(FORMAT):
         raise InputError(
             f"{path}: it has format {content['format']!r}, and this lp-jax reads {FORMAT}. Upgrade lp-jax."
@@ -116,13 +114,8 @@ def _read_split(split: Any, data: Dataset, ids: dict[str, int]) -> tuple[np.ndar
         raise InputError(f"node {data.ids[twice[0]]} is listed twice. Keep one entry")
     if not 2 <= len(pool) < len(ids):
         raise InputError(f"it lists {len(pool)} nodes. List the whole pool, flipped or not, and no test node")
-    if (
-        "clean" in split
-        and (wrong := pool[_numbers(split, "clean", classes, "a class") != data.labels[pool]]).size
-    ):
-        raise InputError(
-            f"the clean label of node {data.ids[wrong[0]]} is not {data.name}'s. Is it for another graph?"
-        )
+    if "clean" in split and (wrong := pool[_numbers(split, "clean", classes, "a class") != data.labels[pool]]).size:
+        raise InputError(f"the clean label of node {data.ids[wrong[0]]} is not {data.name}'s. Is it for another graph?")
     return pool[order], labels[order]
 
 
@@ -138,47 +131,32 @@ def read_poison(path: str | Path, data: Dataset) -> PoisonSet:
             place = f", split {index}"
             splits.append(_read_split(split, data, ids))
             if len(splits[-1][0]) != len(splits[0][0]):
-                raise InputError(
-                    "its pool differs in size from the first split's. Use one file for each size"
-                )
+                raise InputError("its pool differs in size from the first split's. Use one file for each size")
         place = ""
         pools, labels = map(np.stack, zip(*splits, strict=True))
         flips = int((labels != data.labels[pools]).sum(1).max())
         budget = str(flips if content.get("budget") is None else content["budget"])
         if flips > flips_allowed(budget, pools.shape[1]):
-            raise InputError(
-                f"it flips {flips} labels, more than its budget of {budget}. Correct one or the other"
-            )
+            raise InputError(f"it flips {flips} labels, more than its budget of {budget}. Correct one or the other")
     except InputError as error:
         raise InputError(f"{path}{place}: {str(error).rstrip('.')}.") from None
-    attack, knowledge = (
-        str(content.get("attack") or Path(path).stem),
-        str(content.get("knowledge") or "unknown"),
-    )
+    attack, knowledge = (str(content.get("attack") or Path(path).stem), str(content.get("knowledge") or "unknown"))
     return PoisonSet(attack, budget, knowledge, data.graph_hash, pools, labels, str(path))
 
 
-def read_poisons(
-    paths: Sequence[str], names: Sequence[str], **options: bool
-) -> dict[Dataset, list[PoisonSet]]:
+def read_poisons(paths: Sequence[str], names: Sequence[str], **options: bool) -> dict[Dataset, list[PoisonSet]]:
     """Each dataset, loaded with `options`, and its files. Without `names`, those that the files name."""
     headers = [read_header(path) for path in paths]
     if not names:
-        if unnamed := [
-            path for path, header in zip(paths, headers, strict=True) if not header.get("dataset")
-        ]:
+        if unnamed := [path for path, header in zip(paths, headers, strict=True) if not header.get("dataset")]:
             raise InputError(f"{unnamed[0]} does not name its graph. Give it with --dataset.")
         names = [str(header["dataset"]) for header in headers]
     datasets = [load(name, **options) for name in dict.fromkeys(names)]
     found: dict[Dataset, list[PoisonSet]] = {data: [] for data in datasets}
     for path, header in zip(paths, headers, strict=True):
-        own = [
-            d for d in datasets if header.get("graph_hash") == d.graph_hash or header.get("dataset") == d.name
-        ]
+        own = [d for d in datasets if header.get("graph_hash") == d.graph_hash or header.get("dataset") == d.name]
         if not own and len(datasets) > 1:
-            raise InputError(
-                f"{path} names none of these datasets. Run it with the one that it was made for."
-            )
+            raise InputError(f"{path} names none of these datasets. Run it with the one that it was made for.")
         data = (own or datasets)[0]
         found[data].append(read_poison(path, data))
     return found

@@ -15,9 +15,7 @@ def _summary(results: pd.DataFrame, against: str | None) -> pd.DataFrame:
     for *_, rows in tables.panels(results):
         base = tables.baseline(rows, against)
         for (_, budget), cell in rows.groupby(["label", "budget"], sort=False):
-            gap = paired(
-                cell, rows[(rows["label"] == base) & ((rows["budget"] == budget) | (base == "clean"))]
-            )
+            gap = paired(cell, rows[(rows["label"] == base) & ((rows["budget"] == budget) | (base == "clean"))])
             bounds = {"low": gap.mean - gap.margin, "high": gap.mean + gap.margin}
             parts.append(summarise(cell).assign(against=base, difference=gap.mean, **bounds))
     return pd.concat(parts).round(4)

@@ -16,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from lp_jax.graph import Graph, View, take
+from lp_jax.graph.memory import device_memory
 from lp_jax.victims import Fit, Tuned, Victim, tune
 from lp_jax.victims.tuning import RunTrials, Trials
 
@@ -124,9 +125,9 @@ def tune_batch(defender: Defender, at_once: int, mesh: Mesh, graph: Graph, jobs:
     """Splits, configurations and folds in one batch. Each device takes its share of the splits."""
     local = jax.vmap(lambda graph, job: defender(graph, job, _batched_trials(at_once)), (None, 0))
     shared = PartitionSpec("splits")
-    return jax.shard_map(
-        local, mesh=mesh, in_specs=(PartitionSpec(), shared), out_specs=shared, check_vma=False
-    )(graph, jobs)
+    return jax.shard_map(local, mesh=mesh, in_specs=(PartitionSpec(), shared), out_specs=shared, check_vma=False)(
+        graph, jobs
+    )
 
 
 class Batches:
@@ -138,7 +139,7 @@ class Batches:
     def __init__(self, memory: int | None = None) -> None:
         devices = jax.local_devices()
         self.mesh = Mesh(np.array(devices), ("splits",))
-        self.memory = memory or (devices[0].memory_stats() or {}).get("bytes_limit", 4 * 2**30)
+        self.memory = memory or device_memory() // (len(devices) if devices[0].platform == "cpu" else 1)
         self.fit_bytes: dict[Victim, int] = {}
 
     def _at_once(self, defender: Defender, graph: Graph, job: Job) -> int:
@@ -167,8 +168,8 @@ class Batches:
         """Nothing outlives a call."""
 
 
-def choose_runner(batched: bool | None) -> Runner:
+def choose_runner(batched: bool | None, threads: int | None = None) -> Runner:
     """Batches on accelerators or several devices, threads on a plain CPU, unless `batched` says which."""
     if batched is None:
         batched = jax.default_backend() != "cpu" or jax.local_device_count() > 1
-    return Batches() if batched else Threads()
+    return Batches() if batched else Threads(threads)

@@ -79,9 +79,7 @@ class Defence:
         """What a user's victim is stored under."""
         if self.store.folder is None:
             return None
-        job = Job(
-            splits[0].victim_key, self.views(victim.value, splits)[0], np.zeros_like(splits[0].pool), None
-        )
+        job = Job(splits[0].victim_key, self.views(victim.value, splits)[0], np.zeros_like(splits[0].pool), None)
         program = fingerprint(victim.value, self.prepared(victim.value), job)
         return program and digest(program, victim.file)
 
@@ -90,9 +88,7 @@ class Defence:
         pools = [split.pool for split in splits]
         return make(pools) if self.runner.batches else [make([pool])[0] for pool in pools]
 
-    def submit(
-        self, victim: Named, splits: tuple[Split, ...], labels: Sequence[Labels]
-    ) -> list[Future[Record]]:
+    def submit(self, victim: Named, splits: tuple[Split, ...], labels: Sequence[Labels]) -> list[Future[Record]]:
         """One future record for each split."""
         protocol = self.protocol
         defender = Defender(victim.value, protocol.configurations, protocol.folds, splits[0].train_size)
@@ -123,9 +119,7 @@ class Defence:
             graph = self.prepared(victim.value)
             size = self.runner.group_size(defender, graph, missing[0][1], len(splits))
             for start in range(0, len(missing), size):
-                self.workers.submit(
-                    self._finish, victim, defender, graph, missing[start : start + size], size
-                )
+                self.workers.submit(self._finish, victim, defender, graph, missing[start : start + size], size)
             self.started |= new
         return futures
 
@@ -141,9 +135,7 @@ class Defence:
             results = self.runner(defender, graph, [job for _, job, _ in group], size)
             for (key, job, future), tuned in zip(group, results, strict=True):
                 if not tuned.ok:
-                    future.set_exception(
-                        FloatingPointError(f"Victim {victim.name!r} gave scores that are not finite.")
-                    )
+                    future.set_exception(FloatingPointError(f"Victim {victim.name!r} gave scores that are not finite."))
                     continue
                 record = {
                     "accuracy": float(accuracy(self.data, job.view.pool, tuned)),

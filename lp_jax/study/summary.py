@@ -93,7 +93,5 @@ def read_results(place: str | Path) -> pd.DataFrame:
         if table.duplicated([*CELL, "split"]).any():
             raise ValueError("a split of one cell is in it twice")
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read results from {path}: {error}. Give the folder of `lp-jax run --out`."
-        ) from error
+        raise InputError(f"Cannot read results from {path}: {error}. Give the folder of `lp-jax run --out`.") from error
     return table

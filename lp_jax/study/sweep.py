@@ -101,17 +101,13 @@ class _Run:
                 except Exception as error:
                     self.failures[str(cell)] = error
                     self.advance(len(cell.splits) * len(cell.victims))
-                for ready in [
-                    c for c, futures in waiting.items() if all(future.done() for future in chain(*futures))
-                ]:
+                for ready in [c for c, futures in waiting.items() if all(future.done() for future in chain(*futures))]:
                     self.finish(ready, waiting.pop(ready))
             for cell, futures in waiting.items():
                 self.finish(cell, futures)
         finally:
             self.defence.close()
-        results = pd.DataFrame(
-            [row for cell in self.cells for row in self.rows.get(cell, [])], columns=COLUMNS
-        )
+        results = pd.DataFrame([row for cell in self.cells for row in self.rows.get(cell, [])], columns=COLUMNS)
         if self.failures:
             raise SweepError(results, self.failures) from next(iter(self.failures.values()))
         return results

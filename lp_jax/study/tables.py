@@ -30,8 +30,7 @@ def describe(setting: Mapping[str, Any], rows: pd.DataFrame) -> str:
         f"Protocol {setting['protocol']} (splits: {splits}, configurations: {setting['configurations']}, "
         f"folds: {setting['folds']})",
         f"attacker's knowledge: {setting['knowledge']}",
-        f"pool of {setting['pool_size']}"
-        + ("" if setting["pools"] == "random" else f" ({setting['pools']})"),
+        f"pool of {setting['pool_size']}" + ("" if setting["pools"] == "random" else f" ({setting['pools']})"),
         f"seed {setting['seed']}",
     ]
     return "; ".join(parts + [f"PITFALLS: {setting['pitfalls']}"] * bool(setting["pitfalls"])) + "."
@@ -39,9 +38,7 @@ def describe(setting: Mapping[str, Any], rows: pd.DataFrame) -> str:
 
 def settings(results: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """The groups of rows that may be compared, `clean` first. Each row gains a `label` for its attack."""
-    label = results["attack"].where(
-        results["source"] == "", results["attack"] + " (" + results["source"] + ")"
-    )
+    label = results["attack"].where(results["source"] == "", results["attack"] + " (" + results["source"] + ")")
     versions = results.groupby("dataset")["graph_hash"].nunique()
     for values, rows in results.assign(label=label).groupby(SETTING, sort=False):
         setting = dict(zip(SETTING, values, strict=True))
@@ -61,19 +58,13 @@ def budget_columns(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """For each budget's heading, its rows and the clean ones."""
     clean, attacked = rows[rows["label"] == "clean"], rows[rows["label"] != "clean"]
     budgets = attacked.sort_values("k", kind="stable").groupby(["budget", "k"], sort=False)
-    return {f"{budget} (k = {k})": pd.concat([clean, own]) for (budget, k), own in budgets} or {
-        "no attack": clean
-    }
+    return {f"{budget} (k = {k})": pd.concat([clean, own]) for (budget, k), own in budgets} or {"no attack": clean}
 
 
 def clear_best(cells: Mapping[str, pd.DataFrame], lowest: bool) -> str | None:
     """The cell that beats each of the others beyond the paired interval, if there is one."""
     for name, cell in cells.items():
-        gaps = [
-            paired(*((other, cell) if lowest else (cell, other)))
-            for other in cells.values()
-            if other is not cell
-        ]
+        gaps = [paired(*((other, cell) if lowest else (cell, other))) for other in cells.values() if other is not cell]
         if gaps and all(gap.mean > gap.margin for gap in gaps):
             return name
     return None
@@ -82,14 +73,10 @@ def clear_best(cells: Mapping[str, pd.DataFrame], lowest: bool) -> str | None:
 def compare(title: str, caption: str, by: str, columns: Mapping[str, pd.DataFrame], lowest: bool) -> Table:
     """Mean ± standard deviation for each value of the column `by`, with the clear best marked."""
     names = list(dict.fromkeys(name for rows in columns.values() for name in rows[by]))
-    body = [
-        [name, *(spread(rows["accuracy"][rows[by] == name]) for rows in columns.values())] for name in names
-    ]
+    body = [[name, *(spread(rows["accuracy"][rows[by] == name]) for rows in columns.values())] for name in names]
     best = [clear_best(dict(list(rows.groupby(by))), lowest) for rows in columns.values()]
     marked = {(names.index(name), place) for place, name in enumerate(best, 1) if name not in (None, "clean")}
-    return Table(
-        title, caption + MARKED * bool(marked), [by.replace("label", "attack"), *columns], body, marked
-    )
+    return Table(title, caption + MARKED * bool(marked), [by.replace("label", "attack"), *columns], body, marked)
 
 
 def panels(results: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -116,22 +103,13 @@ def difference_tables(results: pd.DataFrame, against: str | None = None) -> Iter
     for name, caption, rows in panels(results):
         base, columns = baseline(rows, against), budget_columns(rows)
         body = [
-            [
-                label,
-                *(
-                    str(paired(own[own["label"] == label], own[own["label"] == base]))
-                    for own in columns.values()
-                ),
-            ]
+            [label, *(str(paired(own[own["label"] == label], own[own["label"] == base])) for own in columns.values())]
             for label in rows["label"].unique()
             if label not in (base, "clean")
         ]
         if any(any(row[1:]) for row in body):
             yield Table(
-                f"{name}: paired difference from {base}, with its 95% interval",
-                caption,
-                ["attack", *columns],
-                body,
+                f"{name}: paired difference from {base}, with its 95% interval", caption, ["attack", *columns], body
             )
 
 
@@ -146,9 +124,7 @@ def worst_case_tables(results: pd.DataFrame) -> Iterator[Table]:
         attacked = {name: own[own["label"] != "clean"] for name, own in budget_columns(rows).items()}
         if not any(map(len, attacked.values())):
             continue
-        columns = {"clean": rows[rows["label"] == "clean"]} | {
-            name: worst_cases(own) for name, own in attacked.items()
-        }
+        columns = {"clean": rows[rows["label"] == "clean"]} | {name: worst_cases(own) for name, own in attacked.items()}
         title = f"{setting['dataset']}: worst case over the attacks run (their number in brackets)"
         caption = describe(setting, rows) + " †: it has met no adaptive attack, so this may flatter it."
         table = compare(title, caption, "victim", columns, lowest=False)

@@ -19,9 +19,7 @@ def load_reference(reference: str) -> tuple[Any, str]:
     file, _, name = reference.rpartition(":")
     path = Path(file).expanduser()
     if not file.endswith(".py") or not path.is_file():
-        raise InputError(
-            f"{reference}: there is no such file and function. Write it as path/to/file.py:function."
-        )
+        raise InputError(f"{reference}: there is no such file and function. Write it as path/to/file.py:function.")
     source = path.read_bytes()
     digest = hashlib.sha256(source).hexdigest()
     module = types.ModuleType(f"_lp_jax_user_{digest[:12]}")

@@ -28,9 +28,7 @@ def by_blocks(
     """`columns(nodes)`, computed a block at a time."""
     rows = jax.eval_shape(columns, nodes[:1]).shape[0]
     require_memory(
-        4 * 4 * rows * len(nodes),
-        f"The influence of {len(nodes):,} labels on {rows:,} nodes",
-        "Use a smaller pool.",
+        4 * 4 * rows * len(nodes), f"The influence of {len(nodes):,} labels on {rows:,} nodes", "Use a smaller pool."
     )
     blocks = jax.lax.map(columns, _blocks(nodes))
     return jnp.moveaxis(blocks, 0, 1).reshape(blocks.shape[1], -1)[:, : len(nodes)]

@@ -52,9 +52,7 @@ def diffuse(
 ) -> Float[Array, "nodes width"]:
     """`steps` of Z ← (1 − α)ÂZ + αZ₀."""
     wide = jnp.pad(start, [(0, 0), (0, -start.shape[1] % 8)])  # whole vectors are several times as fast
-    end = jax.lax.fori_loop(
-        0, steps, lambda _, now: (1 - teleport) * (adjacency @ now) + teleport * wide, wide
-    )
+    end = jax.lax.fori_loop(0, steps, lambda _, now: (1 - teleport) * (adjacency @ now) + teleport * wide, wide)
     return end[:, : start.shape[1]]
 
 
@@ -65,8 +63,6 @@ def pagerank(steps: int = 10, teleport: float = 0.1) -> Surrogate:
         raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
 
     def surrogate(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
-        return by_blocks(
-            lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool
-        )
+        return by_blocks(lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool)
 
     return surrogate

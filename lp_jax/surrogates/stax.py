@@ -26,9 +26,7 @@ def _load() -> tuple[Any, Any]:
     try:
         for module, name, value in moved:
             setattr(module, name, value)
-        return importlib.import_module(f"{_PACKAGE}.stax"), sys.modules[
-            f"{_PACKAGE}._src.utils.kernel"
-        ].Kernel
+        return importlib.import_module(f"{_PACKAGE}.stax"), sys.modules[f"{_PACKAGE}._src.utils.kernel"].Kernel
     finally:
         for module, name, _ in moved:
             delattr(module, name)

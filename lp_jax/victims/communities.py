@@ -40,16 +40,12 @@ def _embed(
 
         def loss(table: Array) -> Array:
             own, others = table[walks], table[jax.random.randint(key, walks.shape, 0, nodes)]
-            return (
-                jnp.mean(jax.nn.softplus(-own @ own.mT), where=near) + jax.nn.softplus(own @ others.mT).mean()
-            )
+            return jnp.mean(jax.nn.softplus(-own @ own.mT), where=near) + jax.nn.softplus(own @ others.mT).mean()
 
         return train_step(loss, optimiser, *carry), None
 
     table = 0.1 * jax.random.normal(key, (nodes, DIMENSIONS))
-    return jax.lax.scan(step, (table, optimiser.init(table)), (jax.random.split(key, len(batches)), batches))[
-        0
-    ][0]
+    return jax.lax.scan(step, (table, optimiser.init(table)), (jax.random.split(key, len(batches)), batches))[0][0]
 
 
 def communities(graph: Graph) -> Int[Array, "nodes"]:
@@ -60,9 +56,5 @@ def communities(graph: Graph) -> Int[Array, "nodes"]:
     walks = _walks(graph, random)
     size = max(1, len(walks) // 40)
     order = np.concatenate([random.permutation(len(walks)) for _ in range(PASSES)])
-    table = _embed(
-        jax.random.key(0), walks[order[: len(order) // size * size].reshape(-1, size)], graph.nodes
-    )
-    return jnp.asarray(
-        KMeans(graph.classes, n_init=10, random_state=0).fit_predict(np.asarray(table)), jnp.int32
-    )
+    table = _embed(jax.random.key(0), walks[order[: len(order) // size * size].reshape(-1, size)], graph.nodes)
+    return jnp.asarray(KMeans(graph.classes, n_init=10, random_state=0).fit_predict(np.asarray(table)), jnp.int32)

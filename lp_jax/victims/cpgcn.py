@@ -52,14 +52,7 @@ def cpgcn(stopping: Stopping = STOPPING) -> Victim:
 
         params = initialise(network, init_key, graph)
         return train(
-            train_key,
-            params,
-            loss,
-            lambda p: apply(network, p, view)[0],
-            labels,
-            ~train_mask,
-            config,
-            stopping,
+            train_key, params, loss, lambda p: apply(network, p, view)[0], labels, ~train_mask, config, stopping
         )
 
     return Victim(

@@ -16,14 +16,10 @@ def _unit(rows: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
 def _tf_idf(features: Matrix) -> Matrix:
     """Rare features weigh more, and each row has norm 1. Dense features are all equally common."""
     nodes, width = features.shape
-    counts = map_entries(features, lambda row, column, x: (x != 0).astype(x.dtype)).T @ jnp.ones(
-        nodes, features.dtype
-    )
+    counts = map_entries(features, lambda row, column, x: (x != 0).astype(x.dtype)).T @ jnp.ones(nodes, features.dtype)
     weights = jnp.log1p(nodes / (1 + counts))
     squares = map_entries(features, lambda row, column, x: x**2) @ weights**2
-    return map_entries(
-        features, lambda row, column, x: x * weights[column] * jax.lax.rsqrt(squares + 1e-30)[row]
-    )
+    return map_entries(features, lambda row, column, x: x * weights[column] * jax.lax.rsqrt(squares + 1e-30)[row])
 
 
 def _leading(features: Matrix, width: int) -> Float[Array, "nodes width"]:
@@ -31,9 +27,7 @@ def _leading(features: Matrix, width: int) -> Float[Array, "nodes width"]:
     if features.shape[1] <= width:
         return dense(features)
     basis = jax.random.normal(jax.random.key(0), (features.shape[1], width), features.dtype)
-    return features @ jax.lax.fori_loop(
-        0, 4, lambda _, now: jnp.linalg.qr(features.T @ (features @ now))[0], basis
-    )
+    return features @ jax.lax.fori_loop(0, 4, lambda _, now: jnp.linalg.qr(features.T @ (features @ now))[0], basis)
 
 
 @jax.jit

@@ -45,9 +45,7 @@ def from_module(
     start = {name: value for name, value in DEFAULT.items() if name in tunable} | dict(default or {})
     values = {name: tried for name, tried in SPACE.items() if name in tunable} | dict(space or {})
     if stray := sorted((set(start) - tunable) | (set(values) - set(start))):
-        raise InputError(
-            f"Cannot tune {stray}: each must be a field of the module, with a value in `default`."
-        )
+        raise InputError(f"Cannot tune {stray}: each must be a field of the module, with a value in `default`.")
     if hops is not None and hops < 0:
         raise InputError(f"hops must be zero or more, not {hops}.")
 

@@ -16,9 +16,7 @@ from lp_jax.victims.victim import Config, Fit, Victim
 SAMPLE = 4096
 
 
-def _embedded_ridge(
-    kernel: Callable[[Array], Array], penalty: float, teleport: float, equalise: bool
-) -> Victim:
+def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: float, equalise: bool) -> Victim:
     if not 0 <= teleport <= 1:
         raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
 
@@ -44,9 +42,7 @@ def _embedded_ridge(
         train_mask: Bool[Array, "pool"],
         config: Config,
     ) -> Fit:
-        params = dual(graph, view, train_mask) @ jax.nn.one_hot(
-            labels, graph.classes, dtype=graph.extras.dtype
-        )
+        params = dual(graph, view, train_mask) @ jax.nn.one_hot(labels, graph.classes, dtype=graph.extras.dtype)
         right = (columns(graph, view, view.pool) @ params).argmax(1) == labels
         return Fit(params, (right & ~train_mask).sum(dtype=jnp.int32), jnp.int32(1))
 
@@ -54,9 +50,7 @@ def _embedded_ridge(
     def predict(graph: Graph, view: View, params: Array, config: Config) -> Array:
         return columns(graph, view, slice(None)) @ params
 
-    def linearise(
-        key: PRNGKeyArray, graph: Graph, view: View, mask: Bool[Array, "pool"], config: Config
-    ) -> Array:
+    def linearise(key: PRNGKeyArray, graph: Graph, view: View, mask: Bool[Array, "pool"], config: Config) -> Array:
         with jax.default_matmul_precision("highest"):
             return predict(graph, view, dual(graph, view, mask), config)
 

@@ -69,9 +69,7 @@ class Network(nn.Module):
         weights = embedding[edges.nodes] @ embedding.T
         weights = jnp.where(weights >= WEAKEST_EDGE, weights, 0)
         outward, inward = (weights * edges.outward).T, weights * edges.inward
-        scale = jax.lax.rsqrt((graph.degrees + 1 + outward.sum(1)).at[edges.nodes].add(inward.sum(1)))[
-            :, None
-        ]
+        scale = jax.lax.rsqrt((graph.degrees + 1 + outward.sum(1)).at[edges.nodes].add(inward.sum(1)))[:, None]
 
         def propagate(values: Array) -> Array:
             values = scale * values
@@ -86,18 +84,14 @@ class Network(nn.Module):
         logits = propagate(
             jnp.hstack([models.Linear(self.classes, use_bias=False)(own) for own in jnp.hsplit(hidden, 2)])
         )
-        logits = logits.reshape(-1, 2, self.classes) + self.param(
-            "second", nn.initializers.zeros, (2, self.classes)
-        )
+        logits = logits.reshape(-1, 2, self.classes) + self.param("second", nn.initializers.zeros, (2, self.classes))
         return Outputs(jax.nn.log_softmax(logits), embedding, inward)
 
 
 def reconstruction_loss(graph: Graph, embedding: Float[Array, "nodes hidden"]) -> Float[Array, ""]:
     """N × the mean squared error of zᵢ·zⱼ, on the edges and on 50N random pairs (in expectation, not sampled)."""
     rows, columns, values = graph.adjacency.triplets()
-    misses = jnp.where(
-        (values != 0) & (rows < columns), (embedding[rows] * embedding[columns]).sum(-1) - 1, 0
-    )
+    misses = jnp.where((values != 0) & (rows < columns), (embedding[rows] * embedding[columns]).sum(-1) - 1, 0)
     others = (
         (((embedding.T @ embedding) ** 2).sum() - ((embedding**2).sum(-1) ** 2).sum())
         / graph.nodes
@@ -157,9 +151,7 @@ def rtgnn(epochs: int = 200) -> Victim:
     """
     stopping = Stopping(epochs, window=epochs)
 
-    def scores(
-        graph: Graph, params: PyTree, edges: Candidates, rate: ArrayLike
-    ) -> Float[Array, "nodes classes"]:
+    def scores(graph: Graph, params: PyTree, edges: Candidates, rate: ArrayLike) -> Float[Array, "nodes classes"]:
         return jnp.exp(Network(graph.classes, rate).apply(params, graph, edges, False)[0]).mean(1)
 
     def fit(

@@ -60,9 +60,7 @@ def train(
         better = finite & (loop.epoch > 0) & (correct > loop.best_correct)
         falling = (loop.epoch > stopping.window) & (correct * stopping.window < loop.recent.sum())
         step_key = jax.random.fold_in(key, loop.epoch)
-        params, state = train_step(
-            lambda p: loss(p, step_key, loop.epoch), optimiser, loop.params, loop.state
-        )
+        params, state = train_step(lambda p: loss(p, step_key, loop.epoch), optimiser, loop.params, loop.state)
         return _Loop(
             epoch=loop.epoch + 1,
             params=params,
@@ -74,8 +72,6 @@ def train(
         )
 
     recent = jnp.zeros(stopping.window, jnp.int32)
-    start = _Loop(
-        jnp.int32(0), params, optimiser.init(params), params, jnp.int32(-1), recent, jnp.bool_(True)
-    )
+    start = _Loop(jnp.int32(0), params, optimiser.init(params), params, jnp.int32(-1), recent, jnp.bool_(True))
     end = jax.lax.while_loop(lambda loop: loop.going, advance, start)
     return Fit(end.best, end.best_correct, end.epoch - 1)

@@ -139,9 +139,7 @@ def tune(
     require_positive(configurations=configurations, folds=folds)
     view.check(graph)
     if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise InputError(
-            f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}."
-        )
+        raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
     fold_key, plan_key = jax.random.split(key)
     if train_mask is None:
         masks = draw_folds(fold_key, labels, graph.classes, folds, train_size)

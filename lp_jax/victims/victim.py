@@ -55,15 +55,11 @@ class Victim:
     grid: Grid
     prepare: Callable[[Graph], Graph] = lambda graph: graph
     hops: int | None = None
-    linearise: (
-        Callable[[PRNGKeyArray, Graph, View, Bool[Array, "pool"], Any], Float[Array, "nodes pool"]] | None
-    ) = None
+    linearise: Callable[[PRNGKeyArray, Graph, View, Bool[Array, "pool"], Any], Float[Array, "nodes pool"]] | None = None
     linear: bool = False
 
 
 def make_grid(default: Mapping[str, float], space: Mapping[str, Sequence[float]]) -> Grid:
     """`default`, then every other combination of the values in `space`."""
-    others = (
-        {**default, **dict(zip(space, values, strict=True))} for values in itertools.product(*space.values())
-    )
+    others = ({**default, **dict(zip(space, values, strict=True))} for values in itertools.product(*space.values()))
     return (dict(default), *(config for config in others if config != default))
