@@ -19,10 +19,10 @@ GRAPHS = {
 }
 
 
-def measure(graph: str, job: str) -> None:
+def measure(graph: str, job: str, pool_size: int | None) -> None:
     data = GRAPHS[graph]() if graph in GRAPHS else lp.load(graph)
     key = jax.random.key(0)
-    task = lp.take(lp.draw_tasks(key, data, 1), 0)
+    task = lp.take(lp.draw_tasks(key, data, 1, pool_size=pool_size), 0)
     size = len(task.labels)
     if job in catalog.VICTIMS:
         victim = catalog.lookup("victim", job).value
@@ -47,10 +47,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graph", action="append", help=f"a dataset, or of {', '.join(GRAPHS)} (default: those)")
     parser.add_argument("--job", action="append", help="an attack or a victim (default: sgc-bin, ntk-bin, margin, gcn)")
+    parser.add_argument("--pool-size", type=int, help="default: 40 per class")
     options = parser.parse_args()
     for graph in options.graph or GRAPHS:
         for job in options.job or ["sgc-bin", "ntk-bin", "margin", "gcn"]:
-            process = multiprocessing.get_context("spawn").Process(target=measure, args=(graph, job))
+            process = multiprocessing.get_context("spawn").Process(target=measure, args=(graph, job, options.pool_size))
             process.start()
             process.join()
             if process.exitcode:

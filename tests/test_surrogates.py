@@ -24,8 +24,9 @@ def test_sgc_equals_primal_ridge(data, task):
         np.testing.assert_allclose(ours, ridge(smooth, task.pool, penalty), atol=2e-5)
 
 
-def test_ntk_equals_the_closed_form_across_blocks():
-    graph = lp.synthetic(400, 3, 50, words=5).graph
+@pytest.mark.parametrize("words", [5, None])
+def test_ntk_equals_the_closed_form_across_blocks(words):
+    graph = lp.synthetic(400, 3, 50, words=words).graph
     view = lp.take(lp.make_views(graph, np.arange(0, 400, 3)[None]), 0)
     adjacency, features = matrices(graph)
     gram = adjacency @ features @ features.T @ adjacency / 50
@@ -33,7 +34,7 @@ def test_ntk_equals_the_closed_form_across_blocks():
     angle = np.arccos(np.clip(gram / norms, -1, 1))
     mlp = (norms * np.sin(angle) + 2 * (np.pi - angle) * gram) / (2 * np.pi)
     expected = (adjacency @ mlp @ adjacency)[:, view.pool]
-    np.testing.assert_allclose(jax.jit(ntk_kernel)(graph, view), expected, rtol=3e-4)
+    np.testing.assert_allclose(jax.jit(ntk_kernel)(graph, view), expected, rtol=3e-4, atol=1e-5 * (words is None))
 
 
 def test_ntk_equals_dense_aggregate():

@@ -87,7 +87,7 @@ def read_npz(path: Path, own_pool: bool = False) -> Raw:
 
 def read_planetoid(paths: dict[str, Path]) -> Raw:
     """The `ind.NAME.*` files, by part. Row i of `tx` is node `test.index[i]`; a gap there has no label."""
-    parts = {}
+    parts: dict[str, Any] = {}
     for part, path in paths.items():
         with reading(path), path.open("rb") as file:
             require_bytes(str(path), path.stat().st_size)

@@ -17,7 +17,8 @@ def _unpack(parcel: bytes) -> tuple[Defender, Graph, Runner]:
     """On a worker. The same objects serve each of its tasks, so it compiles once."""
     from distributed import get_worker
 
-    return *pickle.loads(parcel), choose_runner(None, get_worker().state.nthreads)
+    defender, graph = pickle.loads(parcel)
+    return defender, graph, choose_runner(None, get_worker().state.nthreads)
 
 
 def _tune(parcel: bytes, job: bytes) -> Tuned:
