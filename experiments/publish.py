@@ -17,6 +17,9 @@ def pages() -> dict[str, bytes]:
     """The content of each generated file."""
     results, files = lp.read_results(DOCS / "results.csv"), {}
 
+    if results.duplicated(["dataset", "protocol", "knowledge", "pitfalls", "victim", "attack", "k", "split"]).any():
+        raise SystemExit("These results mix seeds, pools or versions of a graph. Publish a folder with one of each.")
+
     def fill(block: re.Match[str]) -> str:
         script = importlib.import_module(block[1])
         rows = results[results["protocol"] == script.PROTOCOL]

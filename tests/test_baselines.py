@@ -98,3 +98,6 @@ def test_a_similarity_that_cannot_fit_is_refused(data, task, name, monkeypatch):
     monkeypatch.setattr(memory, "device_memory", lambda: 160**2)
     with pytest.raises(lp.InputError, match="dense 160 × 160 similarity.*GiB.*lafak"):
         getattr(attacks, name)()(KEY, data.graph, task, 3)
+    monkeypatch.setattr(memory, "device_memory", lambda: 2**23)
+    with pytest.raises(lp.InputError, match="similarity"):
+        lp.plan(lp.synthetic(), name)

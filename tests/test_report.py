@@ -93,3 +93,8 @@ def test_bad_requests_are_refused(cli, folder):
     ]:
         status, _, err = cli("report", *arguments)
         assert status == 2 and message in err
+
+
+def test_the_worst_case_goes_by_flips_and_needs_adaptive_on_every_split():
+    rows = pd.concat([CLEAN, RANDOM, cell("mine", [60, 90, 60], budget="10"), cell("adaptive", [30])])
+    assert "| gcn | 80.0 ± 10.0 | 58.7 ± 28.0 (3) † |" in lp.report(rows)

@@ -69,7 +69,7 @@ def pyg(_):
 
 SOURCES = {
     "nettack": lambda f: lp.load(
-        npz(f, **parts("adj_", LINKS), **parts("attr_", FEATURES), labels=LABELS, side={"a": os.getcwd})
+        npz(f, **parts("adj_", LINKS), **parts("attr_", FEATURES), labels=LABELS, idx_to_node={"a": os.getcwd})
     ),
     "dense features": lambda f: lp.load(npz(f, **parts("adj_", LINKS), attr_matrix=FEATURES, labels=LABELS)),
     "ppnp": lambda f: lp.load(npz(f, **parts("adj_matrix.", LINKS), **parts("attr_matrix.", FEATURES), labels=LABELS)),
@@ -149,7 +149,7 @@ class Bomb:
 
 def test_no_file_runs_code(tmp_path):
     bomb = Bomb(tmp_path / "ran")
-    assert lp.load(npz(tmp_path, edges=EDGES, labels=LABELS, side=bomb)).graph.nodes == 30
+    assert lp.load(npz(tmp_path, edges=EDGES, labels=LABELS, metadata=bomb)).graph.nodes == 30
     (tmp_path / "ind.g.allx").write_bytes(pickle.dumps(bomb))
     for path in npz(tmp_path, adj_matrix=bomb, labels=LABELS), tmp_path / "ind.g":
         with pytest.raises(lp.InputError, match="mkdir, which could run code"):
@@ -175,7 +175,8 @@ def test_damaged_and_absurd_files_are_refused(tmp_path):
     refused(npz(tmp_path, edges=EDGES, labels=LABELS, **wide), "limit")
     refused(npz(tmp_path, **parts("adj_", LINKS) | {"adj_indices": LINKS.indices + 99}, labels=LABELS), "adj_.*indices")
     refused(npz(tmp_path, edges=EDGES), "no labels among its keys")
-    refused(npz(tmp_path, edges=EDGES, labels=LABELS, node_feat=FEATURES), "no features among its keys")
+    refused(npz(tmp_path, edges=EDGES, labels=LABELS, X=FEATURES), "no features among its keys")
+    assert lp.load(npz(tmp_path, edges=EDGES, labels=LABELS, other=1, features=None)).tidied["identity_as_features"]
     (ogb(tmp_path / "o") / "raw/num-node-list.csv.gz").write_bytes(gzip.compress(b"99999999999\n"))
     refused(tmp_path / "o", "limit")
 

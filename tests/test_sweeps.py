@@ -1,6 +1,9 @@
 """Sweeps resume, share a folder, and survive failures."""
 
+import contextlib
+import dataclasses
 import errno
+import functools
 import os
 import signal
 import subprocess
@@ -144,3 +147,26 @@ def test_a_unit_that_cannot_be_read_is_named(data, tmp_path, content, message):
     path.write_text(content)
     with pytest.raises(lp.SweepError, match=f"{path.name}.*{message}"):
         lp.evaluate(data, [], out=tmp_path, **CHEAP)
+
+
+def test_a_table_never_mixes_versions_of_a_victim_or_an_attack(data, tmp_path):
+    def cells(attack, budget, table=TABLE):
+        settings = {**CHEAP, "victims": {"v": constant(table)}, "seed": np.int64(0), "out": tmp_path}
+        with contextlib.suppress(lp.SweepError):
+            lp.evaluate(data, {"mine": attack}, budget, **settings)
+        return sorted(set(lp.read_results(tmp_path).query("attack == 'mine'")["k"]))
+
+    first, second = lp.attacks.random(), lp.attacks.noise()
+    assert [cells(first, 1), cells(first, 2)] == [[1], [1, 2]]
+    assert [cells(first, 3, -TABLE), cells(first, 4, -TABLE)] == [[3], [3, 4]]  # another victim
+    assert cells(second, 4, -TABLE) == [4]  # another attack
+    assert cells(lambda *_: 1 / 0, 4, -TABLE) == []  # a broken one
+    assert len(list(tmp_path.glob("superseded/*"))) == 6
+
+
+def test_a_decorated_fit_is_not_skipped_in_a_batch(data):
+    plain = constant(TABLE)
+    looped = lp.graph.loop_on_cpu(lambda *_: lp.victims.Fit(jnp.float32(0), jnp.int32(0), jnp.int32(1)))
+    decorated = functools.wraps(looped)(lambda *arguments: looped(*arguments).replace(epochs=jnp.int32(7)))
+    rows = lp.evaluate(data, [], **{**CHEAP, "victims": {"v": dataclasses.replace(plain, fit=decorated)}}, batched=True)
+    assert rows["epochs"].tolist() == [14, 14]

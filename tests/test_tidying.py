@@ -116,7 +116,7 @@ SPELLINGS = {
     ),
     "quoted": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
     "spare separators": lambda text: text.replace("\n", ",,\n") + "," * (text.split("\n")[0].count(",") + 2) + "\n",
-    "an index": lambda text: "".join(f"{i - 1 if i else ''},{line}\n" for i, line in enumerate(text.splitlines())),
+    "an index": lambda text: "".join(f"{i * 7 % 5 if i else ''},{line}\n" for i, line in enumerate(text.splitlines())),
     "no last line end": str.rstrip,
 }
 
@@ -146,6 +146,8 @@ def test_csv_as_people_save_it(tmp_path, spelling):
         ({"nodes": NODES + "Total,,4.25,7\n"}, "totals"),
         ({"nodes": NODES.replace("f2", "Label")}, "'label' is there twice"),
         ({"nodes": NODES.replace("label", "class")}, "no column 'label'"),
+        ({"nodes": NODES + "ID,label,0,0\n"}, "header is repeated"),
+        ({"nodes": NODES.replace("f2", "train_mask")}, "one column `split`"),
         ({"nodes": ""}, "nodes.csv"),
         ({"edges": LINKS + "7,p900\n"}, "edges.csv, data row 3: the node 'p900'"),
         ({"edges": "source,target,weight\n007,7,-1\n"}, "edges.csv.*'007'.*'7'.*weight -1"),

@@ -24,6 +24,9 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
     random halves. `margin` on the GCN's NTK is always a candidate.
     The attacker knows the victim's code and runs its default configuration, but does not know its draws.
 
+    The attack calls `victim.prepare` unless the graph has `extras`. If that cannot be traced, or changes the edges or
+    features, pass the prepared graph (with `extras=()` if it has none) and a task on it, as `evaluate` does.
+
     Args:
         folds: the fits that judge each candidate: by default 16 for a linear victim, else 4.
         keep: the candidates taken from each search: by default 3 for a linear victim, else 1.
@@ -65,7 +68,6 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
         return task.poison(candidates[right.argmin()], ok.all() & finite.all())
 
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""] | int) -> Poison:
-        # A `prepare` that runs on the host cannot be traced: under `jit`, pass its result as the graph.
         return prepared(key, victim.prepare(graph) if graph.extras is None else graph, task, budget)
 
     return attack

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import lp_jax as lp
-from lp_jax.cli.terminal import plain, progress_bar, say, show
+from lp_jax.cli.terminal import plain, progress_bar, say, show, tell_warnings
 from lp_jax.datasets import named
 from lp_jax.errors import InputError
 from lp_jax.evaluation.protocol import KNOWLEDGE, PITFALLS, PRESETS
@@ -32,6 +32,11 @@ LargestComponent = Annotated[bool, typer.Option("--largest-component", help="Kee
 Binarise = Annotated[bool, typer.Option("--binarise", help="Make every feature that is not zero 1.")]
 OwnPool = Annotated[bool, typer.Option("--own-pool", help="The pool is the source's training and validation nodes.")]
 Many = list[str] | None
+
+
+def _tell_tidied(data: "lp.Dataset") -> None:
+    if data.tidied and data.name not in named.NAMES:
+        say(f"{data.name} was tidied: " + "; ".join(f"{k.replace('_', ' ')}: {v}" for k, v in data.tidied.items()))
 
 
 @app.command()
@@ -63,6 +68,10 @@ def run(
     graphs = read_poisons(
         poison or [], names, largest_component=largest_component, binarise=binarise, own_pool=own_pool
     )
+    if poison and not attack and (budget or pool_size or knowledge != "true-labels"):
+        raise InputError("A poison file fixes its own budget, pool and knowledge. Drop those options, or add --attack.")
+    for data in graphs:
+        _tell_tidied(data)
     sweeps = [
         lp.plan(
             data,
@@ -119,6 +128,7 @@ def poison_pools(
 
     require_writable(out, sources=[dataset, attack.rpartition(":")[0], victim.rpartition(":")[0]])
     data = lp.load(dataset, largest_component=largest_component, binarise=binarise, own_pool=own_pool)
+    _tell_tidied(data)
     with progress_bar(attack) as progress:
         poison = lp.make_poison(
             data,
@@ -234,6 +244,7 @@ def list_names() -> None:
 
 def main() -> None:
     """Run the command. Bad input gives one message and status 2."""
+    tell_warnings()
     try:
         app()
     except (InputError, OSError, FloatingPointError) as error:

@@ -1,6 +1,7 @@
 """Printing: results to standard output, progress and messages to standard error."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -22,6 +23,16 @@ def plain(text: object) -> str:
 def say(message: object) -> None:
     """A message for the person, not a result."""
     print(plain(message), file=sys.stderr)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def tell_warnings() -> None:
+    """Say at once what the library logs, such as a cell that has failed."""
+    logging.getLogger("lp_jax").handlers = [_Messages()]
 
 
 def show(table: "Table") -> None:

@@ -35,16 +35,23 @@ def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
     if missing := [name for name in required if name not in table]:
         found = ", ".join(table.columns[:6])[:200]
         raise InputError(f"{path}: no column {missing[0]!r} in the header that was found ({found}). {remedy}.")
-    for name in table.columns:
+    if (again := (table[list(required)].map(str.lower) == list(required)).all(axis=1)).any():
+        raise InputError(f"{path}, data row {again.argmax() + 1}: the header is repeated. Delete that row.")
+    for place, name in enumerate(list(table.columns)):
         # duckdb numbers the columns that have no name, and adds a number to a repeated name.
-        if re.fullmatch(rf"({'|'.join(required)}|split|weight)_\d+", name):
-            raise InputError(f"{path}: the column {name.rsplit('_', 1)[0]!r} is there twice. Keep one.")
-        if re.fullmatch(r"column\d+|unnamed: \d+|", name) and (
-            name in ("", table.columns[0]) or (table[name] == "").all()
-        ):
-            counting = pd.to_numeric(table[name], errors="coerce").diff()[1:] == 1
-            if counting.all() or (table[name] == "").all():  # a data frame's index, or a separator too many
-                table = table.drop(columns=name)
+        if (twice := re.fullmatch(r"(id|label|split|source|target|weight)_\d+", name)) and twice[1] in table:
+            if twice[1] != "weight" or "source" in required:
+                raise InputError(f"{path}: the column {twice[1]!r} is there twice. Keep one.")
+        elif re.fullmatch(r"(train|val|valid|test)_?masks?", name):
+            raise InputError(
+                f"{path}: {name!r} would be read as a feature. Write one column `split`: train, val or test."
+            )
+        elif re.fullmatch(r"column\d+|", name) and (table[name] == "").all():  # a separator too many
+            table = table.drop(columns=name)
+        elif re.fullmatch(r"unnamed: \d+(\.\d+)?|index|", name) or (place == 0 and re.fullmatch("column0+", name)):
+            if not (table[name].str.fullmatch(r"\d+").all() or table[name].equals(table[required[0]])):
+                raise InputError(f"{path}: column {place + 1} may be a data frame's index. Remove it, or name it.")
+            table = table.drop(columns=name)
     for name in required[: 1 if required[1] == "label" else 2]:
         if (empty := table[name] == "").any():
             raise InputError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,6 +59,12 @@ def _member(archive: zipfile.ZipFile, key: str) -> Any:
             return np.lib.format.read_array(file)
 
 
+def _may_be_features(key: str) -> bool:
+    """Whether running on the identity would pass over this key. Known keys and side information would not."""
+    known = key.startswith(tuple(name for part in ("edges", "labels", "weights") for name in _KEYS[part]))
+    return not known and not re.search("mask|idx|name|meta|split|^ids?$|^num_", key.lower())
+
+
 def read_npz(path: Path, own_pool: bool = False) -> Raw:
     """An `.npz` in any of the usual layouts. Only the keys that are needed are read."""
     with reading(path), zipfile.ZipFile(path) as archive:
@@ -74,11 +81,12 @@ def read_npz(path: Path, own_pool: bool = False) -> Raw:
                         )
                 else:
                     parts[part] = _member(archive, key)
-            elif part in ("edges", "labels") or (
-                part == "features" and any("feat" in key.lower() or key.startswith("attr_ind") for key in keys)
-            ):
+            elif part in ("edges", "labels") or (part == "features" and any(map(_may_be_features, keys))):
                 wanted = ", ".join(key + "data" * (key[-1] in "_.") for key in spellings)
-                raise InputError(f"{path}: no {part} among its keys {sorted(keys)}. Save them as one of: {wanted}.")
+                raise InputError(
+                    f"{path}: no {part} among its keys {sorted(keys)}. Save them as one of: {wanted}."
+                    + " If it has none, save features=None." * (part == "features")
+                )
         masks = sorted(keys & {"train_mask", "val_mask", "train_masks", "val_masks"}) if own_pool else []
         if masks:  # of several published splits, the first
             parts["pool"] = np.any([np.atleast_2d(_member(archive, key))[0] for key in masks], 0)

@@ -29,7 +29,7 @@ def loop_on_cpu(function: Function) -> Function:
     """Make `vmap(function)` a compiled loop on a CPU, and a true batch on an accelerator.
 
     One attack or fit stays in a core's cache and stops when it is done; a batch of them does neither, and
-    multiplies the memory. Arguments are positional. The plain function remains as `__wrapped__`.
+    multiplies the memory. Arguments are positional. `truly_batched` undoes this.
     """
     looped = custom_vmap(function)
 
@@ -54,4 +54,12 @@ def loop_on_cpu(function: Function) -> Function:
     def wrapped(*arguments: Any) -> Any:
         return looped(*arguments)
 
+    # It names itself, because `functools.wraps` would copy this to a decorator that must not be skipped.
+    vars(wrapped)["loops"] = wrapped, function
     return cast(Function, wrapped)
+
+
+def truly_batched(function: Function) -> Function:
+    """The function that `loop_on_cpu` wrapped; any other function, decorated or not, as it is."""
+    looped, plain = getattr(function, "loops", (None, None))
+    return cast(Function, plain) if looped is function else function

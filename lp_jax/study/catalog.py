@@ -19,6 +19,7 @@ class Entry:
     about: str
     build: Callable[[], Any]
     revision: int = 1
+    dense: bool = False  # it needs N × N arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Named:
     identity: str | None = None
     file: str | None = None
     prepare: Callable[[Any], Any] | None = None
+    dense: bool = False
 
 
 def _linear(name: str, model: str) -> dict[str, Entry]:
@@ -55,8 +57,8 @@ ATTACKS = {
     "meta-bin": Entry("meta, swapping the most frequent classes", lambda: lp.attacks.meta(lp.attacks.binary)),
     "meta-expanded": Entry("meta, with a score for each node and class", lambda: lp.attacks.meta(expanded=True)),
     "lafak": Entry("LafAK, Zhang et al. 2020", lambda: lp.attacks.lafak()),
-    "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp()),
-    "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg()),
+    "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp(), dense=True),
+    "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg(), dense=True),
     "margin": Entry("Frank-Wolfe on the NTK surrogate's accuracy", lambda: lp.attacks.margin()),
     "adaptive": Entry("made for each victim, knowing how it works", lambda: lp.attacks.adaptive),
     "noise": Entry("random nodes, each to the next class", lambda: lp.attacks.noise()),
@@ -83,7 +85,7 @@ def lookup(kind: str, name: str) -> Named:
     """A built-in "attack" or "victim". It is built once, so that it is compiled once."""
     entries = ATTACKS if kind == "attack" else VICTIMS
     require_name(kind, name, entries)
-    return Named(name, entries[name].build(), f"{name} {entries[name].revision}")
+    return Named(name, entries[name].build(), f"{name} {entries[name].revision}", dense=entries[name].dense)
 
 
 def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
@@ -98,15 +100,16 @@ def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
 def _attack(name: str, value: Any) -> Named:
     if name == "clean" or (name == "adaptive") != (value == "adaptive"):
         raise InputError(f"The names 'clean' and 'adaptive' are kept for those built-ins alone. Change {name!r}.")
+    file = None
     if isinstance(value, str):
         if not is_reference(value):
             return dataclasses.replace(lookup("attack", value), name=name)
-        value, _ = load_reference(value)
+        value, file = load_reference(value)
     try:
         inspect.signature(value).bind("key", "graph", "task", "budget")
     except (TypeError, ValueError) as error:
         raise InputError(f"Attack {name!r} must be a function of (key, graph, task, budget): {error}.") from error
-    return Named(name, value)
+    return Named(name, value, file=file)
 
 
 def resolve_attacks(wanted: Any) -> list[Named]:

@@ -23,6 +23,7 @@ from lp_jax.study.runners import choose_runner
 from lp_jax.study.sides import Attacker, Defence, Labels
 from lp_jax.study.store import Store, digest
 from lp_jax.study.sweep import Cell, Progress, Sweep
+from lp_jax.surrogates.propagation import require_similarity
 
 Attacks = str | Sequence[str] | Mapping[str, Attack | str]
 Victims = str | Sequence[str] | Mapping[str, Any]
@@ -43,7 +44,12 @@ class _Cells:
         }  # fmt: skip
 
     def add(
-        self, splits: tuple[Split, ...], poison: Callable[[Split], Labels], only: str | None = None, **columns: Any
+        self,
+        splits: tuple[Split, ...],
+        poison: Callable[[Split], Labels],
+        only: str | None = None,
+        version: str | None = None,
+        **columns: Any,
     ) -> None:
         """One poison against each victim, or `only` one. It is made when the first of them needs it."""
         shared = functools.cache(lambda: list(map(poison, splits)))
@@ -51,7 +57,7 @@ class _Cells:
             own = {**self.common, **columns, "victim": name, "pool_size": len(splits[0].pool)}
             key = digest(own)
             if key not in self.cells or len(self.cells[key].splits) < len(splits):
-                self.cells[key] = Cell(own, self.victims[name], splits, shared)
+                self.cells[key] = Cell(own, self.victims[name], splits, shared, version)
 
     def add_clean(self, splits: tuple[Split, ...], **setting: str) -> None:
         """The cells that the attacks of a setting are compared with."""
@@ -61,6 +67,8 @@ class _Cells:
         """The cells of a poison that was made elsewhere, on its own pools."""
         data, key = self.data, seed_key(self.seed)
         require_graph(given.graph_hash, data)
+        if limit is not None and limit > len(given.pools):
+            raise InputError(f"{given.source} holds {len(given.pools)} splits, not {limit}. Ask for no more than that.")
         splits = tuple(make_split(key, index, pool) for index, pool in enumerate(given.pools[:limit]))
         drawn = draw_splits(key, data, len(splits), len(splits[0].pool) if data.pool is None else None)
         same = all(np.array_equal(ours.pool, theirs.pool) for ours, theirs in zip(drawn, splits, strict=True))
@@ -129,14 +137,25 @@ def plan(
     require_memory(4 * floats, f"Tuning a victim on {data.name}", "Use fewer features, or a lighter protocol.")
     if chosen or not poisons:
         drawn = tuple(draw_splits(seed_key(seed), data, protocol.splits, pool_size, flaws))
-        attacker, setting = (Attacker(data, knowledge, store), {"knowledge": knowledge, "pools": pools_name(data)})
+        attacker, setting = Attacker(data, knowledge, store), {"knowledge": knowledge, "pools": pools_name(data)}
         cells.add_clean(drawn, **setting)
+        if any(attack.dense for attack in chosen):
+            require_similarity(data.graph)
         for attack, budget in itertools.product(chosen, map(str, listed)):
             k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))
             for name in cells.victims if attack.name == "adaptive" else [None]:
                 faced = attack if name is None else against(attack, cells.victims[name])
                 poison = functools.partial(attacker.poison, faced, k)
-                cells.add(drawn, poison, name, attack=attack.name, budget=budget.strip(), k=k, **setting)
+                cells.add(
+                    drawn,
+                    poison,
+                    name,
+                    attack.identity or attack.file,
+                    attack=attack.name,
+                    budget=budget.strip(),
+                    k=k,
+                    **setting,
+                )
     for given in poisons:
         cells.add_given(given, 1 if "single-split" in flaws else splits)
     runner = functools.partial(Cluster, scheduler) if scheduler else functools.partial(choose_runner, batched)

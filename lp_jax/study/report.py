@@ -14,8 +14,9 @@ def _summary(results: pd.DataFrame, against: str | None) -> pd.DataFrame:
     parts = []
     for *_, rows in tables.panels(results):
         base = tables.baseline(rows, against)
-        for (_, budget), cell in rows.groupby(["label", "budget"], sort=False):
-            gap = paired(cell, rows[(rows["label"] == base) & ((rows["budget"] == budget) | (base == "clean"))])
+        for _, cell in rows.groupby(["label", "budget"], sort=False):
+            others = rows[(rows["label"] == base) & ((rows["k"] == cell["k"].iloc[0]) | (base == "clean"))]
+            gap = paired(cell, others.drop_duplicates("split"))
             bounds = {"low": gap.mean - gap.margin, "high": gap.mean + gap.margin}
             parts.append(summarise(cell).assign(against=base, difference=gap.mean, **bounds))
     return pd.concat(parts).round(4)

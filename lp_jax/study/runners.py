@@ -16,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from lp_jax.graph import Graph, View, take
+from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.memory import device_memory
 from lp_jax.victims import Fit, Tuned, Victim, tune
 from lp_jax.victims.tuning import RunTrials, Trials
@@ -110,7 +111,7 @@ class Threads:
 
 def _batched_trials(at_once: int) -> RunTrials:
     def run(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials) -> Fit:
-        fit = getattr(victim.fit, "__wrapped__", victim.fit)  # a true batch, on a CPU too
+        fit = truly_batched(victim.fit)
         return jax.lax.map(
             lambda trial: fit(trial.keys, graph, view, labels, trial.train_masks, trial.configs),
             trials,

@@ -1,7 +1,7 @@
 """The two sides of an experiment on fixed splits, each with its stored work."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -31,12 +31,17 @@ class Attacker:
     def __init__(self, data: Dataset, knowledge: str, store: Store) -> None:
         self.data, self.knowledge, self.store = data, knowledge, store
         self.graph = attacker_graph(data, knowledge)
-        self.views = functools.cache(functools.partial(ViewMaker, self.graph))
+        self.prepared = functools.cache(self._prepared)
+        self.views = functools.cache(lambda prepare, size: ViewMaker(self.prepared(prepare), size))
         self.task = functools.cache(self._task)
-        self.prepared = functools.cache(lambda prepare: prepare(self.graph) if prepare else self.graph)
 
-    def _task(self, split: Split) -> Task:
-        (view,) = self.views(len(split.pool))([split.pool])
+    def _prepared(self, prepare: Callable[[Graph], Graph] | None) -> Graph:
+        """The graph as the victim that an attack is made for would prepare it, and marked as prepared."""
+        graph = prepare(self.graph) if prepare else self.graph
+        return graph.replace(extras=()) if prepare and graph.extras is None else graph
+
+    def _task(self, prepare: Callable[[Graph], Graph] | None, split: Split) -> Task:
+        (view,) = self.views(prepare, len(split.pool))([split.pool])
         return make_task(self.data, self.graph, split, view, self.knowledge)
 
     def poison(self, attack: Named, budget: int, split: Split) -> Labels:
@@ -54,7 +59,7 @@ class Attacker:
         result = (
             stored["labels"]
             if stored
-            else attack.value(split.attack_key, self.prepared(attack.prepare), self.task(split), budget)
+            else attack.value(split.attack_key, self.prepared(attack.prepare), self.task(attack.prepare, split), budget)
         )
         labels = check_poison(
             attack.name, result, self.data.labels[split.pool], split.flippable, budget, self.graph.classes
@@ -75,11 +80,12 @@ class Defence:
         self.views = functools.cache(self._views)
         self.recognised = functools.cache(self._recognise)
 
-    def _recognise(self, victim: Named, splits: Sequence[Split]) -> str | None:
-        """What a user's victim is stored under."""
-        if self.store.folder is None:
-            return None
-        job = Job(splits[0].victim_key, self.views(victim.value, splits)[0], np.zeros_like(splits[0].pool), None)
+    def identity(self, victim: Named, splits: Sequence[Split]) -> str | None:
+        """What the victim's work is stored under, if it can be."""
+        return victim.identity or (self.store.folder and self.recognised(victim, splits[0]))
+
+    def _recognise(self, victim: Named, split: Split) -> str | None:
+        job = Job(split.victim_key, self.views(victim.value, (split,))[0], np.zeros_like(split.pool), None)
         program = fingerprint(victim.value, self.prepared(victim.value), job)
         return program and digest(program, victim.file)
 
@@ -92,7 +98,7 @@ class Defence:
         """One future record for each split."""
         protocol = self.protocol
         defender = Defender(victim.value, protocol.configurations, protocol.folds, splits[0].train_size)
-        identity = victim.identity or self.recognised(victim, splits)
+        identity = self.identity(victim, splits)
         futures, missing, new = [], [], {}
         for place, (split, own) in enumerate(zip(splits, labels, strict=True)):
             key = digest(
@@ -135,7 +141,8 @@ class Defence:
             results = self.runner(defender, graph, [job for _, job, _ in group], size)
             for (key, job, future), tuned in zip(group, results, strict=True):
                 if not tuned.ok:
-                    future.set_exception(FloatingPointError(f"Victim {victim.name!r} gave scores that are not finite."))
+                    cause = f"Victim {victim.name!r} gave scores that are not finite, or could not be trained."
+                    future.set_exception(FloatingPointError(cause))
                     continue
                 record = {
                     "accuracy": float(accuracy(self.data, job.view.pool, tuned)),

@@ -1,5 +1,6 @@
 """Runs the cells of a sweep. A cell that fails does not stop the others."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -11,8 +12,9 @@ import pandas as pd
 
 from lp_jax.evaluation.splits import Split
 from lp_jax.study.catalog import Named
+from lp_jax.study.cells import CellFiles
 from lp_jax.study.sides import Defence, Labels
-from lp_jax.study.store import Record
+from lp_jax.study.store import Record, digest
 from lp_jax.study.summary import COLUMNS
 
 Futures = list[list[Future[Record]]]  # by victim, then by split
@@ -36,6 +38,7 @@ class Cell:
     victims: list[Named]
     splits: tuple[Split, ...]
     poison: Callable[[], list[Labels]]
+    attack_version: str | None
 
     def __str__(self) -> str:
         return "{dataset}, {attack} at {budget}, against {victim}".format(**self.columns)
@@ -61,7 +64,7 @@ class _Run:
         self.rows: dict[Cell, list[Record]] = {}
         self.failures: dict[str, BaseException] = {}
         self.done, self.total = 0, sum(len(cell.splits) * len(cell.victims) for cell in cells)
-        self.lock = threading.Lock()
+        self.lock, self.files = threading.Lock(), CellFiles(defence.store)
 
     def advance(self, steps: int) -> None:
         with self.lock:
@@ -70,7 +73,13 @@ class _Run:
                 self.progress(self.done, self.total)
 
     def start(self, cell: Cell) -> Futures:
-        futures = [self.defence.submit(victim, cell.splits, cell.poison()) for victim in cell.victims]
+        try:
+            labels = cell.poison()
+        except Exception as error:
+            if not isinstance(error, OSError | MemoryError):  # then the attack is not what it was, if it ever ran
+                self.record(cell, [], [])
+            raise
+        futures = [self.defence.submit(victim, cell.splits, labels) for victim in cell.victims]
         for future in chain(*futures):
             future.add_done_callback(lambda _: self.advance(1))
         return futures
@@ -87,9 +96,17 @@ class _Run:
                     row["chosen"] = f"{cell.victims[best].name} {row['chosen']}"
                 rows.append({column: row[column] for column in COLUMNS})
             self.rows[cell] = rows
-            self.defence.store.put_cell(rows)
+            self.record(cell, rows, [digest(labels) for labels in cell.poison()])
         except Exception as error:
-            self.failures[str(cell)] = error
+            self.fail(cell, error)
+
+    def record(self, cell: Cell, rows: list[Record], poisons: list[str]) -> None:
+        victims = [self.defence.identity(victim, cell.splits) for victim in cell.victims]
+        self.files.update(cell.columns, {"victim": digest(victims), "attack": cell.attack_version}, rows, poisons)
+
+    def fail(self, cell: Cell, error: Exception) -> None:
+        self.failures[str(cell)] = error
+        logging.getLogger("lp_jax").warning("Failed: %s: %s", cell, error)
 
     def run(self) -> pd.DataFrame:
         waiting: dict[Cell, Futures] = {}
@@ -99,7 +116,7 @@ class _Run:
                 try:
                     waiting[cell] = self.start(cell)
                 except Exception as error:
-                    self.failures[str(cell)] = error
+                    self.fail(cell, error)
                     self.advance(len(cell.splits) * len(cell.victims))
                 for ready in [c for c, futures in waiting.items() if all(future.done() for future in chain(*futures))]:
                     self.finish(ready, waiting.pop(ready))

@@ -55,10 +55,14 @@ def spread(accuracy: pd.Series) -> str:
 
 
 def budget_columns(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For each budget's heading, its rows and the clean ones."""
+    """For each number of flips allowed, however it was typed: a heading, and its rows with the clean ones."""
     clean, attacked = rows[rows["label"] == "clean"], rows[rows["label"] != "clean"]
-    budgets = attacked.sort_values("k", kind="stable").groupby(["budget", "k"], sort=False)
-    return {f"{budget} (k = {k})": pd.concat([clean, own]) for (budget, k), own in budgets} or {"no attack": clean}
+    return {
+        f"{', '.join(own['budget'].unique())} (k = {k})": pd.concat([clean, own]).drop_duplicates(
+            ["victim", "label", "split"]
+        )
+        for k, own in attacked.groupby("k")
+    } or {"no attack": clean}
 
 
 def clear_best(cells: Mapping[str, pd.DataFrame], lowest: bool) -> str | None:
@@ -115,7 +119,7 @@ def difference_tables(results: pd.DataFrame, against: str | None = None) -> Iter
 
 def worst_cases(rows: pd.DataFrame) -> pd.DataFrame:
     """For each victim, budget and split of one setting, the row with the lowest accuracy."""
-    return rows.sort_values("accuracy").drop_duplicates(["victim", "budget", "split"]).sort_index()
+    return rows.sort_values("accuracy").drop_duplicates(["victim", "k", "split"]).sort_index()
 
 
 def worst_case_tables(results: pd.DataFrame) -> Iterator[Table]:
@@ -126,12 +130,16 @@ def worst_case_tables(results: pd.DataFrame) -> Iterator[Table]:
             continue
         columns = {"clean": rows[rows["label"] == "clean"]} | {name: worst_cases(own) for name, own in attacked.items()}
         title = f"{setting['dataset']}: worst case over the attacks run (their number in brackets)"
-        caption = describe(setting, rows) + " †: it has met no adaptive attack, so this may flatter it."
+        caption = (
+            describe(setting, rows) + " †: it has met no adaptive attack, on some split or all, so this may flatter it."
+        )
         table = compare(title, caption, "victim", columns, lowest=False)
         for place, cells in enumerate(table.rows):
             for column, own in enumerate(attacked.values(), 2):
-                if met := set(own["label"][own["victim"] == cells[0]]):
-                    cells[column] += f" ({len(met)})" + " †" * ("adaptive" not in met)
-                    if "adaptive" not in met:
+                met = own[own["victim"] == cells[0]]
+                if len(met):
+                    tested = set(met["split"]) == set(met["split"][met["label"] == "adaptive"])
+                    cells[column] += f" ({met['label'].nunique()})" + " †" * (not tested)
+                    if not tested:
                         table.marked.discard((place, column))
         yield table

@@ -16,6 +16,15 @@ from lp_jax.surrogates.ridge import Surrogate
 LEAK = 1e-5
 
 
+def require_similarity(graph: Graph) -> None:
+    """Refuse a graph whose N × N similarity cannot be solved in memory."""
+    require_memory(
+        3 * graph.adjacency.dtype.itemsize * graph.nodes**2,
+        f"Label propagation (`lp`, `mg`), which solves a dense {graph.nodes} × {graph.nodes} similarity,",
+        "Use an attack that never forms it, such as `lafak` or `ntk-bin`.",
+    )
+
+
 @jax.default_matmul_precision("highest")
 def harmonic_influence(
     graph: Graph, pool: Int[Array, "pool"], members: Bool[Array, "nodes"], gamma: float
@@ -24,11 +33,7 @@ def harmonic_influence(
 
     It is solved as the random walk D⁻¹S, whose rows are a softmax and cannot underflow as those of S do.
     """
-    require_memory(
-        3 * graph.adjacency.dtype.itemsize * graph.nodes**2,
-        f"Label propagation (`lp`, `mg`), which solves a dense {graph.nodes} × {graph.nodes} similarity,",
-        "Use an attack that never forms it, such as `lafak` or `ntk-bin`.",
-    )
+    require_similarity(graph)
     features = dense(graph.features)
     same = jnp.eye(graph.nodes, dtype=bool)
     # Column i is node i's step, which is the layout that LAPACK wants. ‖xᵢ‖² is constant within it.
