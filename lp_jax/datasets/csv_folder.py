@@ -16,47 +16,52 @@ from lp_jax.errors import InputError
 _IN_POOL = dict.fromkeys(("train", "training", "val", "valid", "validation", "pool"), True) | {"test": False, "": False}
 
 
-def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
-    """The file's cells as trimmed text, under lower-case headers, without empty rows or spare columns."""
-    remedy = f"Save it as UTF-8 CSV, with the header {','.join(required)} and as many fields in each row"
+def _cells(path: Path, required: tuple[str, str]) -> pd.DataFrame:
+    """The trimmed text under the header, whose names are put in lower case. Titles and empty rows are left out."""
+    remedy = (
+        f"Save it as UTF-8 CSV with the header {','.join(required)}, as many fields in each row, one kind of line "
+        "end, and no line of only spaces"
+    )
     try:
         require_bytes(str(path), path.stat().st_size)
         with duckdb.connect() as engine:
             table = engine.read_csv(
-                glob.escape(str(path.absolute())), header=True, all_varchar=True, quotechar='"', escapechar='"',
+                glob.escape(str(path.absolute())), header=False, all_varchar=True, quotechar='"', escapechar='"',
                 comment="", hive_partitioning=False, sample_size=-1,
             ).df()  # fmt: skip
     except (OSError, duckdb.Error) as error:
         cause = " ".join(re.split(r"The search space|Possible ", str(error))[0].split())[:400]
         raise InputError(f"{path}: cannot be read ({cause}). {remedy}.") from error
     table = table.fillna("").apply(lambda column: column.astype(str).str.strip())
-    table.columns = table.columns.str.strip().str.lower()
-    table = table[(table != "").any(axis=1)].reset_index(drop=True)
-    if missing := [name for name in required if name not in table]:
-        found = ", ".join(table.columns[:6])[:200]
-        raise InputError(f"{path}: no column {missing[0]!r} in the header that was found ({found}). {remedy}.")
-    if (again := (table[list(required)].map(str.lower) == list(required)).all(axis=1)).any():
-        raise InputError(f"{path}, data row {again.argmax() + 1}: the header is repeated. Delete that row.")
-    for place, name in enumerate(list(table.columns)):
-        # duckdb numbers the columns that have no name, and adds a number to a repeated name.
-        if (twice := re.fullmatch(r"(id|label|split|source|target|weight)_\d+", name)) and twice[1] in table:
-            if twice[1] != "weight" or "source" in required:
-                raise InputError(f"{path}: the column {twice[1]!r} is there twice. Keep one.")
-        elif re.fullmatch(r"(train|val|valid|test)_?masks?", name):
-            raise InputError(
-                f"{path}: {name!r} would be read as a feature. Write one column `split`: train, val or test."
-            )
-        elif re.fullmatch(r"column\d+|", name) and (table[name] == "").all():  # a separator too many
-            table = table.drop(columns=name)
-        elif re.fullmatch(r"unnamed: \d+(\.\d+)?|index|", name) or (place == 0 and re.fullmatch("column0+", name)):
-            if not (table[name].str.fullmatch(r"\d+").all() or table[name].equals(table[required[0]])):
-                raise InputError(f"{path}: column {place + 1} may be a data frame's index. Remove it, or name it.")
-            table = table.drop(columns=name)
-    for name in required[: 1 if required[1] == "label" else 2]:
-        if (empty := table[name] == "").any():
-            raise InputError(
-                f"{path}, data row {empty.argmax() + 1}: its {name} is empty. Fill it in, or delete the row."
-            )
+    table = table.loc[(table != "").any(axis=1), (table != "").any()]
+    top = [[cell.lower() for cell in row] for row in table.head(20).to_numpy()]
+    start = next((place for place, row in enumerate(top) if set(required) <= set(row)), None)
+    if start is None:
+        found = " | ".join(top[0][:6])[:200] if top else ""
+        raise InputError(f"{path}: no header names {required[0]!r} and {required[1]!r} (found: {found}). {remedy}.")
+    return table[start + 1 :].set_axis(top[start], axis=1).reset_index(drop=True)
+
+
+def _table(path: Path, required: tuple[str, str]) -> pd.DataFrame:
+    """The file's rows, without a data frame's index."""
+    table = _cells(path, required)
+    index = table.columns.str.fullmatch(r"unnamed: \d+(\.\d+)?|index|")
+    for place in np.flatnonzero(index):
+        if not table.iloc[:, place].str.fullmatch(r"\d+").all():
+            raise InputError(f"{path}: column {place + 1} has no name, and is no row number. Name it, or remove it.")
+    table = table.loc[:, ~index]
+    if (twice := table.columns[table.columns.duplicated()]).size:
+        raise InputError(f"{path}: the column {twice[0]!r} is there twice. Keep one, or rename one.")
+    if (masks := table.columns[table.columns.str.fullmatch(r"(train|val|valid|test)_?masks?")]).size:
+        raise InputError(f"{path}: {masks[0]!r} is not a feature. Write one column `split`: train, val or test.")
+    first, second = (table[name] for name in required)
+    faults = {
+        "the header is repeated": (first.str.lower() == required[0]) & (second.str.lower() == required[1]),
+        f"its {required[0]} is empty": first == "",
+    }
+    for cause, rows in faults.items():
+        if rows.any():
+            raise InputError(f"{path}, data row {rows.argmax() + 1}: {cause}. Correct the row, or delete it.")
     return table
 
 

@@ -67,6 +67,12 @@ def _name(raw: Raw, row: int, value: Any) -> Name | None:
     return value
 
 
+def _plainest(name: str) -> str:
+    """What is left of a name without its case, width, spacing, invisible characters and final full stop."""
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
+
+
 def read_labels(raw: Raw) -> list[Name | None]:
     """Each node's label, or None."""
     return [_name(raw, row, value) for row, value in enumerate(_column(raw).tolist())]
@@ -79,7 +85,7 @@ def number_classes(raw: Raw, labels: list[Name | None]) -> tuple[Int[np.ndarray,
     seen: dict[float | str, Name] = {}
     for name in names:
         number = _number(name)
-        key = " ".join(str(name).casefold().split()) if number is None else number
+        key = _plainest(str(name)) if number is None else number
         if (other := seen.setdefault(key, name)) != name:
             raise raw.fault("labels", f"{other!r} and {name!r} look like one class", "Spell it one way, or rename one")
     for name in names:

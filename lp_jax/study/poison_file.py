@@ -1,6 +1,7 @@
 """Poison files: JSON in the source's own node ids and labels."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +91,8 @@ def read_header(path: str | Path) -> dict[str, Any]:
 
 def _spelling(value: Any) -> str:
     """7, 7.0 and "7" are one name; "007" is another."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    whole = isinstance(value, float) and value.is_integer()
+    return unicodedata.normalize("NFC", str(int(value) if whole else value).strip())
 
 
 def _numbers(split: dict[str, Any], key: str, known: dict[str, int], what: str) -> np.ndarray:

@@ -82,7 +82,7 @@ class Defence:
 
     def identity(self, victim: Named, splits: Sequence[Split]) -> str | None:
         """What the victim's work is stored under, if it can be."""
-        return victim.identity or (self.store.folder and self.recognised(victim, splits[0]))
+        return victim.identity or (self.recognised(victim, splits[0]) if self.store.folder else None)
 
     def _recognise(self, victim: Named, split: Split) -> str | None:
         job = Job(split.victim_key, self.views(victim.value, (split,))[0], np.zeros_like(split.pool), None)
