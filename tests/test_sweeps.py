@@ -19,7 +19,9 @@ from reference import TINY
 import lp_jax as lp
 from lp_jax.study import files, runners
 
-COMMAND = [sys.executable, "-m", "lp_jax", "run", "--protocol", "quick", "--pool-size", "40", "--attack", "rnd"]
+# A test run in the background ignores Ctrl-C, and its children would inherit that.
+MAIN = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import lp_jax.__main__"
+COMMAND = [sys.executable, "-c", MAIN, "run", "--protocol", "quick", "--pool-size", "40", "--attack", "rnd"]
 BUDGETS = ["--budget=4", "--budget=8", "--budget=12"]
 
 
@@ -29,7 +31,6 @@ def start(folder, *more):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
