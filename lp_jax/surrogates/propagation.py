@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from lp_jax.errors import InputError, require_positive
 from lp_jax.graph import Graph, Sparse, View, dense
 from lp_jax.graph.memory import require_memory
-from lp_jax.surrogates.kernels import by_blocks, indicators
+from lp_jax.surrogates.kernels import BLOCK, by_blocks, indicators
 from lp_jax.surrogates.ridge import Surrogate
 
 # A walk ends with this chance at each step. Twin nodes far from all others would make the system singular.
@@ -35,15 +35,21 @@ def harmonic_influence(
     """
     require_similarity(graph)
     features = dense(graph.features)
-    same = jnp.eye(graph.nodes, dtype=bool)
-    # Column i is node i's step, which is the layout that LAPACK wants. ‖xᵢ‖² is constant within it.
-    closeness = gamma * (2 * features @ features.T - (features**2).sum(1)[:, None])
-    closeness = jnp.where(members[:, None] & ~same, closeness, jnp.finfo(features.dtype).min)
-    walking = members.at[pool].set(False)
-    walk = jnp.where(walking & members[:, None], jax.nn.softmax(closeness, axis=0), 0).T
-    # Pool nodes and outsiders do not walk, so their rows of the system are the identity's.
-    system = jnp.where(same, jnp.where(walking, 1 + LEAK, 1).astype(walk.dtype), -walk)
-    return lu_solve(lu_factor(system), indicators(graph, pool) * members[pool])
+    squares, nodes, walking = (features**2).sum(1), jnp.arange(graph.nodes), members.at[pool].set(False)
+    height = min(BLOCK, graph.nodes)
+
+    def fill(block: Array, system: Array) -> Array:
+        rows = jnp.minimum(block * height, graph.nodes - height) + jnp.arange(height)
+        same = rows[:, None] == nodes
+        closeness = gamma * (2 * features[rows] @ features.T - squares)  # ‖xᵢ‖² is constant along a row
+        walk = jax.nn.softmax(jnp.where(members & ~same, closeness, jnp.finfo(features.dtype).min))
+        # Pool nodes and outsiders do not walk, so their rows are the identity's.
+        own = jnp.where(walking[rows, None], (1 + LEAK) * same - walk * members * ~same, same)
+        return jax.lax.dynamic_update_slice_in_dim(system, own.astype(system.dtype), rows[0], 0)
+
+    system = jax.lax.fori_loop(0, -(-graph.nodes // height), fill, jnp.zeros((graph.nodes,) * 2, features.dtype))
+    # The transpose is the layout that LAPACK wants, which saves a copy.
+    return lu_solve(lu_factor(system.T), indicators(graph, pool) * members[pool], trans=1)
 
 
 def label_propagation(gamma: float = 0.1) -> Surrogate:
