@@ -1,5 +1,6 @@
 """The Python examples of each page run, in order, in one namespace."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -30,3 +31,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_the_reference_names_everything_public(package):
     listed = set(re.findall(r"`(?:lp\.)?(\w+)`", (ROOT / "docs/api.md").read_text("utf-8")))
     assert set(package.__all__) <= listed
+
+
+def test_the_results_page_is_what_the_scripts_make_of_the_committed_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "experiments")
+    made = importlib.import_module("publish").pages()
+    for name in "results.md", "main_comparison.tex":
+        assert made[name].decode() == (ROOT / "docs" / name).read_text("utf-8")

@@ -15,7 +15,10 @@ def small(nodes=14):
     return graph, lp.take(lp.make_views(graph, np.arange(0, nodes, 2)[None]), 0)
 
 
-def test_sgc_equals_primal_ridge(data, task):
+@pytest.mark.parametrize("words", [6, 40])
+def test_sgc_equals_primal_ridge(words):
+    data = lp.synthetic(160, 3, 60, words=words)
+    task = lp.take(lp.draw_tasks(KEY, data, 1, pool_size=30), 0)
     adjacency, features = matrices(data.graph)
     smooth = adjacency @ adjacency @ features
     relative = 0.1 * (smooth[task.pool] ** 2).sum(1).mean()

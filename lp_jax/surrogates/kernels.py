@@ -52,7 +52,10 @@ def _gram(graph: Graph, nodes: Int[Array, "block"], hops: int) -> Float[Array, "
 @jax.default_matmul_precision("highest")
 def sgc_kernel(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
     """K[:, pool] for K = X̂X̂ᵀ and X̂ = Â²X."""
-    return by_blocks(lambda nodes: _gram(graph, nodes, hops=2), view.pool)
+    if isinstance(graph.features, Sparse):
+        return by_blocks(lambda nodes: _gram(graph, nodes, hops=2), view.pool)
+    smoothed = graph.adjacency @ (graph.adjacency @ graph.features)
+    return by_blocks(lambda nodes: smoothed @ smoothed[nodes].T, view.pool)
 
 
 def _mlp_kernel(
