@@ -41,9 +41,7 @@ def gcn(name: str) -> None:
     epochs = lp.evaluate(data, [])["epochs"].sum()
     warm = time.perf_counter() - start
     print(f"{name}: 240 fits, {epochs} epochs")
-    print(
-        f"  lp-jax       {240 / warm:6.2f} fits/s; cell {warm:.1f} s, first time {cold:.1f} s (compiling {cold - warm:+.1f})"
-    )
+    print(f"  lp-jax       {240 / warm:6.2f} fits/s; cell {warm:.1f} s, compiling {cold - warm:+.1f} s")
 
     victim, tasks = catalog.lookup("victim", "gcn").value, lp.draw_tasks(KEY, data, 10)
     masks = np.array([lp.victims.draw_folds(KEY, labels, tasks.classes, 1)[0] for labels in tasks.labels])

@@ -46,7 +46,7 @@ def latex(table: Table) -> str:
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{_latex(table.title)}. {_latex(table.caption)}}}",
             rf"\begin{{tabular}}{{l{'r' * len(table.header[1:])}}}",
             r"\toprule",
