@@ -34,7 +34,9 @@ def test_a_foreign_poison_file_gets_its_own_clean_rows_and_its_name_stays_text(c
     file = tmp_path / "p.json"
     splits = [{"nodes": list(range(40)), "poisoned": [0, 1] * 20}]
     file.write_text(json.dumps({"attack": "=[red]1\x1b", "splits": splits}))
-    status, out, _ = cli("run", "--dataset", "synthetic", "--poison", file, "--out", tmp_path, *QUICK)
+    status, out, _ = cli("run", "--dataset", "synthetic", "--poison", file, "--out", tmp_path, *QUICK[:2], *QUICK[4:])
+    for clash in ["--splits", 2], ["--pool-size", 41], ["--budget", 1], ["--knowledge", "no-graph"]:
+        assert cli("run", "--dataset", "synthetic", "--poison", file, *clash)[0] == 2
     assert status == 0 and "=[red]1\\x1b" in out
     rows = pd.read_csv(tmp_path / "results.csv")
     assert sorted(rows["attack"]) == ["'=[red]1\x1b", "clean"] and rows["pools"].str.startswith("given").all()

@@ -59,7 +59,7 @@ def run(
     own_pool: OwnPool = False,
 ) -> None:
     """Score attacks against tuned victims. Options that name things may be repeated."""
-    from lp_jax.study.poison_file import read_poisons
+    from lp_jax.study.poison_file import read_poisons, require_agreement
     from lp_jax.study.tables import accuracy_tables, worst_case_tables
 
     if not dataset and not poison:
@@ -68,10 +68,10 @@ def run(
     graphs = read_poisons(
         poison or [], names, largest_component=largest_component, binarise=binarise, own_pool=own_pool
     )
-    if poison and not attack and (budget or pool_size or knowledge != "true-labels"):
-        raise InputError("A poison file fixes its own budget, pool and knowledge. Drop those options, or add --attack.")
-    for data in graphs:
+    for data, given in graphs.items():
         _tell_tidied(data)
+        for file in [] if attack else given:
+            require_agreement(file, budget or [], pool_size, None if knowledge == "true-labels" else knowledge)
     sweeps = [
         lp.plan(
             data,

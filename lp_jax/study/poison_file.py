@@ -41,6 +41,17 @@ def require_graph(graph_hash: str, data: Dataset) -> None:
         )
 
 
+def require_agreement(poison: PoisonSet, budgets: Sequence[str], pool_size: int | None, knowledge: str | None) -> None:
+    """Refuse settings that a poison, which fixes its own, would make pointless."""
+    size = poison.pools.shape[1]
+    counts = {flips_allowed(budget, size) for budget in [poison.budget, *budgets]}
+    if len(counts) > 1 or pool_size not in (None, size) or knowledge not in (None, poison.knowledge):
+        raise InputError(
+            f"{poison.source} has the budget {poison.budget}, a pool of {size} and the knowledge {poison.knowledge}. "
+            "Drop the options that say otherwise, or add an --attack for them to apply to."
+        )
+
+
 def write_poison(path: str | Path, data: Dataset, poison: PoisonSet) -> None:
     """Write a poison file."""
     require_graph(poison.graph_hash, data)
