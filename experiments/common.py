@@ -10,6 +10,7 @@ import pandas as pd
 
 import lp_jax as lp
 from lp_jax.cli.terminal import progress_bar
+from lp_jax.evaluation.protocol import PRESETS
 from lp_jax.study.formats import markdown
 from lp_jax.study.summary import Difference, interval
 from lp_jax.study.tables import Table
@@ -31,7 +32,7 @@ def main(
 ) -> None:
     """Run an experiment, which resumes from its folder, and print its tables."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    parser.add_argument("--protocol", default=protocol, choices=["quick", "standard", "paper"])
+    parser.add_argument("--protocol", default=protocol, choices=PRESETS)
     parser.add_argument("--out", default="results", type=Path, help="the folder for results and plots")
     parser.add_argument("--seed", default=0, type=int)
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")

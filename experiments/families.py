@@ -6,14 +6,15 @@ import pandas as pd
 from common import BUDGETS, LINEAR, META, Evaluate, Table, gaps, main, select
 
 PROTOCOL = "standard"
+ATTACKS = [*LINEAR, *META, "rnd", "rnd-bin", "deg", "deg-bin"]
 
 
 def run(evaluate: Evaluate) -> None:
-    evaluate("cora_ml", [*LINEAR, *META, "rnd", "rnd-bin", "deg", "deg-bin"], BUDGETS)
+    evaluate("cora_ml", ATTACKS, BUDGETS)
 
 
 def tables(rows: pd.DataFrame) -> Iterator[Table]:
-    rows = select(rows, dataset="cora_ml", attack=[*LINEAR, *META, "rnd", "rnd-bin", "deg", "deg-bin"])
+    rows = select(rows, dataset="cora_ml", attack=ATTACKS)
     kinds = {
         f"linear{end} less meta{end}": ([f"sgc{end}", f"ntk{end}"], [f"meta{end}"]) for end in ("", "-fix", "-bin")
     }

@@ -16,6 +16,7 @@ BUDGETS = ["5%", "10%", "20%", "30%"]
 def run(evaluate: Evaluate) -> None:
     for name in GRAPHS:
         evaluate(name, ["margin", "sgc-bin", "ntk-bin"], BUDGETS)
+        evaluate(name, ["rnd", "lafak"], BUDGETS if name == "cora_ml" else ["10%", "20%"])
 
 
 def tables(rows: pd.DataFrame) -> Iterator[Table]:

@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from lp_jax import surrogates
-from lp_jax.attacks.margin import frank_wolfe
+from lp_jax.attacks.margin import SURROGATE, TEMPERATURE, frank_wolfe
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.errors import require_positive
 from lp_jax.graph import Graph
 from lp_jax.victims import Victim, draw_folds, tune
 
-TEMPERATURES = (0.15, 0.35)
+OWN_TEMPERATURES = (0.15, 0.35)
 
 
 def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, steps: int = 30) -> Attack:
@@ -35,7 +34,7 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
     require_positive(folds=folds, keep=keep, steps=steps)
 
     def models(key: PRNGKeyArray, graph: Graph, task: Task) -> Float[Array, "models nodes pool"]:
-        generic = surrogates.ntk(1.0)(graph, task.view)
+        generic = SURROGATE(graph, task.view)
         if victim.linearise is None:
             return generic[None]
         linearise = functools.partial(victim.linearise, key, graph, task.view)
@@ -52,7 +51,7 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
     def prepared(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         model_key, search_key, judge_key = jax.random.split(key, 3)
         influences = models(model_key, graph, task)
-        plans = [(0, 0.27), *itertools.product(range(1, len(influences)) or [0], TEMPERATURES)]
+        plans = [(0, TEMPERATURE), *itertools.product(range(1, len(influences)) or [0], OWN_TEMPERATURES)]
 
         def search(plan: tuple[Array, Array]) -> tuple[Array, Array]:
             labels, values = frank_wolfe(search_key, influences[plan[0]], task, budget, plan[1], steps)

@@ -18,6 +18,8 @@ from lp_jax.surrogates import Surrogate
 
 # The objective is a mean over the targets, and this many estimate it well enough.
 SAMPLE = 4096
+TEMPERATURE = 0.27
+SURROGATE = surrogates.ntk(1.0)
 
 
 def _swaps(costs: Float[Array, "pool classes"], task: Task, budget: Array, count: int) -> Int[Array, "count pool"]:
@@ -39,7 +41,7 @@ def frank_wolfe(
     influence: Float[Array, "nodes pool"],
     task: Task,
     budget: Int[Array, ""],
-    temperature: Float[Array, ""] | float = 0.27,
+    temperature: Float[Array, ""] | float = TEMPERATURE,
     steps: int = 30,
     pairs: int = 24,
 ) -> tuple[Int[Array, "starts pool"], Float[Array, "starts"]]:
@@ -75,14 +77,16 @@ def frank_wolfe(
     return labels[values.argsort()], values.sort()
 
 
-def margin(surrogate: Surrogate | None = None, temperature: float = 0.27, steps: int = 30, pairs: int = 24) -> Attack:
+def margin(
+    surrogate: Surrogate | None = None, temperature: float = TEMPERATURE, steps: int = 30, pairs: int = 24
+) -> Attack:
     """Minimise the surrogate's softened accuracy: by default the NTK's, with λ its mean diagonal.
 
     The linear objective keeps pushing nodes that are already wrong, or cannot be turned; this one does not.
     It starts from the clean labels, and from the swap of each of the `pairs` most promising pairs of classes.
     """
     require_positive(temperature=temperature, steps=steps, pairs=pairs)
-    model = surrogate or surrogates.ntk(1.0)
+    model = surrogate or SURROGATE
 
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
