@@ -38,9 +38,9 @@ def plain_harmonic(data, pool, members):
 
 def test_the_surrogates_equal_their_formulas_on_the_induced_subgraph(data, task):
     pool, (_, members) = np.asarray(task.pool), pair_members(data, task)
-    ours = jax.jit(lafak_influence)(data.graph, task.pool, members)
+    ours = jax.jit(lafak_influence)(data.graph, task.view, members)
     np.testing.assert_allclose(ours, plain_lafak(data, pool, members), atol=1e-4)
-    ours = jax.jit(harmonic_influence)(data.graph, task.pool, members, 0.1)
+    ours = jax.jit(harmonic_influence)(data.graph, task.view, members, 0.1)
     np.testing.assert_allclose(ours[task.targets], plain_harmonic(data, pool, members)[task.targets], atol=1e-4)
 
 
@@ -89,7 +89,7 @@ def test_pagerank_iterates(data, task):
 def test_label_propagation_survives_twins_far_from_all_others():
     features = np.array([[0.0], [1], [0.4], [900], [900]])
     graph = lp.graph.make_graph(sp.csr_array((5, 5)), features, 2)
-    influence = harmonic_influence(graph, jnp.array([0, 1]), jnp.ones(5, bool), 0.1)
+    influence = harmonic_influence(graph, lp.take(lp.make_views(graph, [[0, 1]]), 0), jnp.ones(5, bool), 0.1)
     assert np.isfinite(influence).all() and influence[2].sum() == pytest.approx(1, abs=1e-3)
 
 

@@ -30,7 +30,26 @@ def test_product_has_second_derivatives_in_both_factors():
         def function(scale, right):
             return jnp.sin(matrix.map_values(lambda row, _, value: value * scale[row]) @ right)
 
-        check_grads(function, (jnp.arange(1.0, 7), jax.random.normal(KEY, (5, 2))), order=2, modes=["rev"])
+        check_grads(function, (jnp.arange(1.0, 7), jax.random.normal(KEY, (5, 2))), order=2, modes=["fwd", "rev"])
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0)])
+def test_batched_products_and_their_gradients_equal_dense_ones(axes):
+    matrix = from_scipy(sp.random_array((6, 6), density=0.5, rng=0, format="csr", dtype=np.float32))
+    scales, rights = jax.random.normal(KEY, (3, 6)), jax.random.normal(KEY, (3, 6, 2))
+    arguments = [value if axis == 0 else value[0] for value, axis in zip((scales, rights), axes, strict=True)]
+
+    def gradients(kind):
+        def twice(scale, right):
+            scaled = kind(matrix.map_values(lambda row, _, value: value * scale[row]))
+            return jax.lax.fori_loop(0, 2, lambda _, now: jnp.sin(scaled @ now), right).sum()
+
+        def total(*arguments):  # a second derivative through a loop, of a batch
+            return (jax.vmap(jax.grad(twice, 1), axes)(*arguments) ** 2).sum()
+
+        return jax.jit(jax.grad(total, (0, 1)))(*arguments)
+
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), gradients(lambda m: m), gradients(dense))
 
 
 def test_product_refuses_a_wrong_shape(data):

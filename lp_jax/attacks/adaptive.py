@@ -20,7 +20,7 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
     """`margin` on the victim's own linearisation, and a last choice among the results by running the victim.
 
     A victim that is linear in the labels is attacked both as trained on the whole pool and as averaged over
-    random halves. `margin` on the GCN's NTK is always a candidate.
+    random folds, unless the division is fixed. `margin` on the GCN's NTK is always a candidate.
     The attacker knows the victim's code and runs its default configuration, but does not know its draws.
 
     The attack calls `victim.prepare` unless the graph has `extras`. If that cannot be traced, or changes the edges or
@@ -38,10 +38,13 @@ def adaptive(victim: Victim, folds: int | None = None, keep: int | None = None, 
         if victim.linearise is None:
             return generic[None]
         linearise = functools.partial(victim.linearise, key, graph, task.view)
-        own = [linearise(jnp.ones_like(task.flippable), victim.grid[0])]
-        if victim.linear:
-            halves = draw_folds(key, task.labels, task.classes, 4)
-            masks = jnp.vstack([halves, ~halves])
+        own = [linearise(task.training, victim.grid[0])]
+        if victim.linear and task.view.validation is None:
+            if task.view.train_size is None:
+                halves = draw_folds(key, task.labels, task.classes, 4)
+                masks = jnp.vstack([halves, ~halves])
+            else:
+                masks = draw_folds(key, task.labels, task.classes, 8, task.view.train_size)
             own.append(
                 jax.lax.scan(lambda total, mask: (total + linearise(mask, victim.grid[0]), None), 0 * own[0], masks)[0]
             )

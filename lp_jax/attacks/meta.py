@@ -15,34 +15,34 @@ from lp_jax.attacks.relaxations import soft_top_k, straight_through
 from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import FORBIDDEN, TargetRule, Tiers, allowed_tiers, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import require_positive
+from lp_jax.errors import InputError, require_positive
 from lp_jax.graph import Graph
-from lp_jax.models.training import apply, apply_to_pool, configure, initialise
+from lp_jax.victims import Victim, from_module
 
 SoftLabels = Float[Array, "pool classes"]
 Learner = Callable[[PRNGKeyArray, Graph, Task, SoftLabels], Logits]
 
 
 def unrolled_training(
-    model: type[nn.Module] | nn.Module = models.GCN,
+    model: type[nn.Module] | nn.Module | Victim = models.GCN,
     optimiser: optax.GradientTransformation | None = None,
     steps: int = 15,
 ) -> Learner:
-    """`learner(key, graph, task, labels)`: every node's logits after training on the pool's soft labels.
+    """`learner(key, graph, task, labels)`: every node's logits after training on the soft labels of `task.training`.
 
-    The key fixes the initial weights, and there is no dropout. The default optimiser is Adam (0.01, decay
-    5e-4, `eps_root` 1e-8).
+    The model is a flax module, or a victim: then its own network and loss are trained, in their default
+    configuration, and the graph is the one that it has prepared. The key fixes the initial weights, and there is no
+    dropout. The default optimiser is Adam (0.01, decay 5e-4, `eps_root` 1e-8).
     """
     require_positive(steps=steps)
     inner = models.adam(0.01, 5e-4, eps_root=1e-8) if optimiser is None else optimiser
+    victim = model if isinstance(model, Victim) else from_module(model)
+    if (objective := victim.objective) is None:
+        raise InputError("A meta attack cannot differentiate through a victim without an `objective`. Use `adaptive`.")
 
     def learner(key: PRNGKeyArray, graph: Graph, task: Task, labels: SoftLabels) -> Logits:
-        network = configure(model, classes=task.classes)
-
-        def loss(params: PyTree) -> Float[Array, ""]:
-            return models.cross_entropy(apply_to_pool(network, params, graph, task.view, None), labels, 1.0)
-
-        return apply(network, models.unroll(loss, inner, initialise(network, key, graph), steps), graph)
+        problem = objective(key, graph, task.view, labels, task.training, victim.grid[0])
+        return problem.logits(models.unroll(lambda params: problem.loss(params, None), inner, problem.params, steps))
 
     return learner
 
@@ -112,7 +112,7 @@ def meta(
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         model_key, score_key, logit_key, loop_key = jax.random.split(key, 4)
-        clean = task.one_hot(task.labels)
+        clean, task = task.one_hot(task.labels), task.replace(flippable=task.flippable & task.training)
         tiers = allowed_tiers(targets, task, surrogates.sgc()(graph, task.view)[task.pool] @ clean)
         open_to = tiers == tiers.min(-1, keepdims=True)
 

@@ -30,7 +30,7 @@ def mg(model: Surrogate | None = None, reference: Surrogate | None = None, round
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         influence, last = model(graph, task.view), task.classes - 1
         wanted = reference(graph, task.view) @ task.one_hot(task.labels)
-        tiers = jnp.where(task.flippable & (task.labels != last), 0, FORBIDDEN)
+        tiers = jnp.where(task.flippable & task.training & (task.labels != last), 0, FORBIDDEN)
         labels = task.labels
         for _ in range(rounds):
             current = task.one_hot(labels)

@@ -10,13 +10,13 @@ from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import class_pairs
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.errors import require_positive
-from lp_jax.graph import Graph
+from lp_jax.graph import Graph, View
 from lp_jax.graph.sparse import map_entries
 from lp_jax.surrogates.kernels import by_blocks, indicators
 from lp_jax.surrogates.propagation import harmonic_influence
 from lp_jax.surrogates.ridge import ridge_influence
 
-Influence = Callable[[Graph, Int[Array, "pool"], Bool[Array, "nodes"]], Float[Array, "nodes pool"]]
+Influence = Callable[[Graph, View, Bool[Array, "nodes"]], Float[Array, "nodes pool"]]
 # The soft predictions, the believed labels (±1, and 0 for other nodes) and the flip probabilities α.
 PairLoss = Callable[[Float[Array, "nodes"], Float[Array, "nodes"], Float[Array, "pool"]], Float[Array, ""]]
 
@@ -36,9 +36,9 @@ def _pairwise(
             index, labels, ok = state
             first, second = pairs[index]
             own, belief = ((y == first).astype(dtype) - (y == second) for y in (labels, task.belief))
-            free = task.flippable & (own != 0) & (labels == task.labels)
+            free = task.flippable & task.training & (own != 0) & (labels == task.labels)
             left = budget - (labels != task.labels).sum()
-            influence = influence_of(graph, task.pool, (belief != 0).at[task.pool].set(own != 0))
+            influence = influence_of(graph, task.view, (belief != 0).at[task.pool].set(own != 0))
             noise = jax.random.logistic(jax.random.fold_in(key, index), (steps, len(own)), dtype)
 
             def search(tau: Array) -> tuple[Array, Array, Array]:
@@ -71,7 +71,7 @@ def _pairwise(
 
 
 def lafak_influence(
-    graph: Graph, pool: Int[Array, "pool"], members: Bool[Array, "nodes"], ridge: float = 0.005
+    graph: Graph, view: View, members: Bool[Array, "nodes"], ridge: float = 0.005
 ) -> Float[Array, "nodes pool"]:
     """Q of ridge regression on Â² · rownorm(X), with Â that of the subgraph which `members` induce."""
     features, root = graph.features, jnp.sqrt(graph.degrees + 1)[:, None]
@@ -88,8 +88,7 @@ def lafak_influence(
     def gram(nodes: Array) -> Array:
         return two_hops(features @ (features.T @ (two_hops(indicators(graph, nodes)) / totals)) / totals)
 
-    columns = by_blocks(gram, pool)
-    return ridge_influence(columns, columns[pool], ridge)
+    return ridge_influence(by_blocks(gram, view.pool), view.pool, view.training, ridge)
 
 
 def lafak(steps: int = 100, rate: float = 1e-4, sharpness: Sequence[float] = (1, 2, 4, 8, 16, 32, 64, 128)) -> Attack:

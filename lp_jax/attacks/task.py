@@ -47,6 +47,11 @@ class Task(struct.PyTreeNode):
         return self.view.pool
 
     @property
+    def training(self) -> Bool[Array, "pool"]:
+        """The labels that the victim may train on: all of them, unless its division of the pool is fixed."""
+        return self.view.training
+
+    @property
     def targets(self) -> Bool[Array, "nodes"]:
         """The test nodes, which the attacker wants misclassified."""
         return self.belief >= 0

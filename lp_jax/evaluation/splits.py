@@ -5,11 +5,13 @@ import zlib
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, PRNGKeyArray
 
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError, require_positive
+from lp_jax.graph import View
 from lp_jax.victims import draw_folds
 
 POOL_PER_CLASS = 40
@@ -31,6 +33,11 @@ class Split:
     victim_key: PRNGKeyArray
     train_size: int | None = None
     train_mask: Bool[np.ndarray, "pool"] | None = None
+
+    def divide(self, view: View) -> View:
+        """The pool's view, with what both sides know of its division."""
+        validation = None if self.train_mask is None else jnp.asarray(~self.train_mask)
+        return view.replace(validation=validation, train_size=self.train_size)
 
 
 def seed_key(seed: int) -> PRNGKeyArray:
@@ -85,21 +92,29 @@ def draw_splits(
             raise InputError("The graph's own pool cannot be resized or drawn again. Drop one of the two settings.")
         pool_size = len(data.pool)
     size, train_size = choose_pool_size(data, pool_size), None
-    if "large-validation" in pitfalls:
+    equal, large = "equal-classes" in pitfalls, "large-validation" in pitfalls
+    if large:
         train_size = (size + 1) // 2
         size = choose_pool_size(data, train_size + LARGE_VALIDATION)
     entropy = np.asarray(jax.random.key_data(key)).tolist()
 
     def draw(index: int) -> Split:
-        shuffled = np.random.default_rng([*entropy, index]).permutation(np.flatnonzero(data.labels >= 0))
-        pool = _equal_classes(data, shuffled, size) if "equal-classes" in pitfalls else shuffled[:size]
-        split = dataclasses.replace(
-            make_split(key, index, pool if data.pool is None else data.pool), train_size=train_size
-        )
+        random = np.random.default_rng([*entropy, index])
+        shuffled = random.permutation(np.flatnonzero(data.labels >= 0))
+        pool = chosen = _equal_classes(data, shuffled, train_size or size) if equal else shuffled[:size]
+        if equal and large:
+            # Drawn afresh: the head of `shuffled` has lost as many of each class, and so is no longer uniform.
+            pool = np.append(chosen, random.choice(np.setdiff1d(shuffled, chosen), LARGE_VALIDATION, replace=False))
+        split = make_split(key, index, pool if data.pool is None else data.pool)
+        if large:
+            split = dataclasses.replace(split, train_size=len(pool) - LARGE_VALIDATION)
         if "clean-validation" not in pitfalls:
             return split
-        division_key = jax.random.fold_in(split.victim_key, 2)
-        mask = np.asarray(draw_folds(division_key, data.labels[split.pool], data.graph.classes, 1, train_size)[0])
+        if equal and large:
+            mask = np.isin(split.pool, chosen)
+        else:
+            division_key = jax.random.fold_in(split.victim_key, 2)
+            mask = np.asarray(draw_folds(division_key, data.labels[split.pool], data.graph.classes, 1, train_size)[0])
         return dataclasses.replace(split, flippable=mask, train_mask=mask)
 
     return [draw(index) for index in range(splits)]

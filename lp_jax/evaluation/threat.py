@@ -10,7 +10,7 @@ from jaxtyping import Int, PRNGKeyArray
 from lp_jax.attacks import Task
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import require_name
-from lp_jax.evaluation.protocol import KNOWLEDGE
+from lp_jax.evaluation.protocol import KNOWLEDGE, check_pitfalls
 from lp_jax.evaluation.scoring import held_out
 from lp_jax.evaluation.splits import Split, draw_splits
 from lp_jax.graph import Graph, View, ViewMaker, make_graph, stack, to_scipy
@@ -44,18 +44,26 @@ def make_task(data: Dataset, graph: Graph, split: Split, view: View, knowledge: 
     labels = data.labels[split.pool]
     known = data.labels if knowledge == "true-labels" else predict_labels(graph, split.pool, labels)
     belief = np.where(held_out(data, split.pool), known, -1).astype(np.int32)
-    return Task(view, jnp.asarray(labels, jnp.int32), jnp.asarray(split.flippable), jnp.asarray(belief), graph.classes)
+    return Task(
+        split.divide(view), *map(jnp.asarray, (labels.astype(np.int32), split.flippable, belief)), graph.classes
+    )
 
 
 def draw_tasks(
-    key: PRNGKeyArray, data: Dataset, splits: int = 10, *, pool_size: int | None = None, knowledge: str = "true-labels"
+    key: PRNGKeyArray,
+    data: Dataset,
+    splits: int = 10,
+    *,
+    pool_size: int | None = None,
+    knowledge: str = "true-labels",
+    pitfalls: str | Sequence[str] = (),
 ) -> Task:
     """The tasks of several splits as one pytree with a leading axis.
 
     With `jax.random.key(seed)` they are the splits of `evaluate(..., seed=seed)`. Under `no-graph`, give
-    the attack `attacker_graph(data, "no-graph")`.
+    the attack `attacker_graph(data, "no-graph")`. Of `pitfalls`, those that shape the pool apply.
     """
     graph = attacker_graph(data, knowledge)
-    drawn: Sequence[Split] = draw_splits(key, data, splits, pool_size)
+    drawn: Sequence[Split] = draw_splits(key, data, splits, pool_size, check_pitfalls(pitfalls))
     views = ViewMaker(graph, len(drawn[0].pool))([split.pool for split in drawn])
     return stack([make_task(data, graph, split, view, knowledge) for split, view in zip(drawn, views, strict=True)])

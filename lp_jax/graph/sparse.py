@@ -1,9 +1,6 @@
 """A sparse matrix whose product with a dense one is fast under `jit`, `vmap` and `grad`.
 
-Each row is cut into chunks of a fixed width. A product is `width` gathers, which XLA fuses into one
-vectorised pass, and a short segment sum over the chunks. That is plain XLA on every platform, and on a
-CPU it beats `jax.experimental.sparse.BCSR`. The transpose is stored too, so a gradient costs one more
-such product instead of a scatter over all entries.
+Each row is cut into chunks of a fixed width, and the transpose is stored too: `product.py` says why.
 """
 
 from collections.abc import Callable
@@ -15,6 +12,8 @@ import scipy.sparse as sp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from lp_jax.graph.product import product
+
 
 class Chunks(struct.PyTreeNode):
     """The entries of a matrix, row by row. Padding has the value zero."""
@@ -25,7 +24,7 @@ class Chunks(struct.PyTreeNode):
 
 
 class Sparse(struct.PyTreeNode):
-    """A sparse matrix. `matrix @ dense` and `matrix.T @ dense` have reverse derivatives of any order."""
+    """A sparse matrix. `matrix @ dense` and `matrix.T @ dense` have derivatives of any order, in both modes."""
 
     entries: Chunks
     transposed: Chunks
@@ -43,7 +42,9 @@ class Sparse(struct.PyTreeNode):
         if dense.shape[0] != self.shape[1]:
             raise ValueError(f"Cannot multiply a {self.shape} matrix by one of shape {dense.shape}.")
         flat = jnp.asarray(dense, jnp.result_type(dense, self.dtype)).reshape(len(dense), -1)
-        return _product(self, flat).reshape(self.shape[0], *dense.shape[1:])
+        parts = (self.entries, self.transposed)
+        arrays = [array for part in parts for array in (part.rows, part.columns, part.values)]
+        return product(*arrays, flat, height=self.shape[0]).reshape(self.shape[0], *dense.shape[1:])
 
     def map_values(self, change: Callable[[Array, Array, Array], Array]) -> "Sparse":
         """Apply `change(row, column, value)` to every entry. It must leave zeros at zero."""
@@ -99,40 +100,6 @@ def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
         return matrix
     rows, columns, values = matrix.triplets()
     return jnp.zeros(matrix.shape, matrix.dtype).at[rows, columns].add(values)
-
-
-def _rows_of(array: Array, index: Array) -> Array:
-    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-@jax.custom_vjp
-@jax.jit
-def _product(matrix: Sparse, right: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
-    chunks = matrix.entries
-    # Unrolled on purpose: XLA does not vectorise a gather inside a reduction.
-    terms = [
-        chunks.values[:, slot, None] * _rows_of(right, chunks.columns[:, slot])
-        for slot in range(chunks.columns.shape[1])
-    ]
-    return jax.ops.segment_sum(
-        sum(terms[1:], terms[0]), chunks.rows, matrix.shape[0], indices_are_sorted=True, mode="promise_in_bounds"
-    )
-
-
-def _product_backward(saved: tuple[Sparse, Array], cotangent: Array) -> tuple[Sparse, Array]:
-    matrix, right = saved
-    chunks = matrix.entries
-    # Compiled away unless the caller differentiates with respect to the matrix's values.
-    values = (_rows_of(cotangent, chunks.rows)[:, None] * _rows_of(right, chunks.columns)).sum(-1)
-    nothing = jax.tree.map(lambda _: None, matrix)
-    change = nothing.replace(entries=nothing.entries.replace(values=values.astype(matrix.dtype)))
-    # XLA would fuse whatever computes the cotangent into the gathers, and so repeat it for every entry.
-    # A scatter that adds nothing prevents that; on a CPU, `optimization_barrier` does not.
-    cotangent = jnp.asarray(cotangent).at[matrix.transposed.columns[0, :2]].add(0, mode="promise_in_bounds")
-    return change, _product(matrix.T, cotangent)
-
-
-_product.defvjp(lambda matrix, right: (_product(matrix, right), (matrix, right)), _product_backward)
 
 
 def chunk_width(matrix: sp.csr_array) -> int:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from lp_jax.errors import InputError
 from lp_jax.graph.batching import stack
@@ -27,6 +27,8 @@ class View(struct.PyTreeNode):
         subgraph: for a model that reads `hops` hops, the nodes within that distance (the pool first),
             with the whole graph's normalisation.
         origin: the nodes and edges of the graph that this was cut from.
+        validation: the labels that are held out of training, once the pool is divided; until then None.
+        train_size: how many labels will train when the pool is divided, if not half of them.
     """
 
     pool: Int[Array, "pool"]
@@ -36,6 +38,13 @@ class View(struct.PyTreeNode):
     subgraph: Graph | None
     hops: int | None = struct.field(pytree_node=False)
     origin: tuple[int, int] = struct.field(pytree_node=False)
+    validation: Bool[Array, "pool"] | None = None
+    train_size: int | None = struct.field(pytree_node=False, default=None)
+
+    @property
+    def training(self) -> Bool[Array, "pool"]:
+        """The labels to fit a model on: all of them, unless the pool is divided."""
+        return jnp.ones(self.pool.shape, bool) if self.validation is None else ~self.validation
 
     def check(self, graph: Graph) -> None:
         """Refuse a batch of views, or a view of another graph."""

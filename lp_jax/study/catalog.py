@@ -20,6 +20,7 @@ class Entry:
     build: Callable[[], Any]
     revision: int = 1
     dense: bool = False  # it needs N × N arrays
+    aimed: bool = False  # `build` gives a function from a victim to the attack on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,13 @@ class Named:
     file: str | None = None
     prepare: Callable[[Any], Any] | None = None
     dense: bool = False
+    aimed: bool = False
+
+
+def _meta_on(victim: Any, targets: str, expanded: bool) -> Any:
+    return lp.attacks.meta(
+        getattr(lp.attacks, targets), expanded=expanded, learner=lp.attacks.unrolled_training(victim)
+    )
 
 
 def _linear(name: str, model: str) -> dict[str, Entry]:
@@ -56,11 +64,21 @@ ATTACKS = {
     "meta-fix": Entry("meta, to the surrogate's best wrong class", lambda: lp.attacks.meta(lp.attacks.fixed)),
     "meta-bin": Entry("meta, swapping the most frequent classes", lambda: lp.attacks.meta(lp.attacks.binary)),
     "meta-expanded": Entry("meta, with a score for each node and class", lambda: lp.attacks.meta(expanded=True)),
+    "meta-adaptive": Entry(
+        "meta-expanded, through each victim's own network",
+        lambda: functools.partial(_meta_on, targets="any_class", expanded=True),
+        aimed=True,
+    ),
+    "meta-bin-adaptive": Entry(
+        "meta-bin, through each victim's own network",
+        lambda: functools.partial(_meta_on, targets="binary", expanded=False),
+        aimed=True,
+    ),
     "lafak": Entry("LafAK, Zhang et al. 2020", lambda: lp.attacks.lafak()),
     "lp": Entry("attack on label propagation, Liu et al. 2019", lambda: lp.attacks.lp(), dense=True),
     "mg": Entry("maximum gradient, Liu et al. 2022", lambda: lp.attacks.mg(), dense=True),
     "margin": Entry("Frank-Wolfe on the NTK surrogate's accuracy", lambda: lp.attacks.margin()),
-    "adaptive": Entry("made for each victim, knowing how it works", lambda: lp.attacks.adaptive),
+    "adaptive": Entry("made for each victim, knowing how it works", lambda: lp.attacks.adaptive, aimed=True),
     "noise": Entry("random nodes, each to the next class", lambda: lp.attacks.noise()),
 }
 VICTIMS = {
@@ -85,7 +103,13 @@ def lookup(kind: str, name: str) -> Named:
     """A built-in "attack" or "victim". It is built once, so that it is compiled once."""
     entries = ATTACKS if kind == "attack" else VICTIMS
     require_name(kind, name, entries)
-    return Named(name, entries[name].build(), f"{name} {entries[name].revision}", dense=entries[name].dense)
+    return Named(
+        name,
+        entries[name].build(),
+        f"{name} {entries[name].revision}",
+        dense=entries[name].dense,
+        aimed=entries[name].aimed,
+    )
 
 
 def _by_name(kind: str, wanted: Any) -> Mapping[str, Any]:
@@ -128,11 +152,11 @@ def _aimed(attack: Named, victim: Named) -> Named:
 
 def against(attack: Named, victims: list[Named]) -> Named:
     """The attack that this defender faces. All but `adaptive` are the same for every defender."""
-    if attack.name != "adaptive":
+    if not attack.aimed:
         return attack
     if len(victims) > 1:
         raise InputError("`adaptive` attacks one victim, not the best of several. Name each with its own --victim.")
-    return _aimed(lookup("attack", "adaptive"), victims[0])
+    return _aimed(attack, victims[0])
 
 
 def _candidates(name: str, value: Any) -> list[Named]:

@@ -143,7 +143,7 @@ def plan(
             require_similarity(data.graph)
         for attack, budget in itertools.product(chosen, map(str, listed)):
             k = flips_allowed(budget, min(int(split.flippable.sum()) for split in drawn))
-            for name in cells.victims if attack.name == "adaptive" else [None]:
+            for name in cells.victims if attack.aimed else [None]:
                 faced = attack if name is None else against(attack, cells.victims[name])
                 poison = functools.partial(attacker.poison, faced, k)
                 cells.add(

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.memory import device_memory
 from lp_jax.victims import Fit, Tuned, Victim, tune
-from lp_jax.victims.tuning import RunTrials, Trials
+from lp_jax.victims.tuning import RunTrials, Trials, fit_trial
 
 
 class Job(struct.PyTreeNode):
@@ -28,7 +28,6 @@ class Job(struct.PyTreeNode):
     key: PRNGKeyArray
     view: View
     labels: Int[Array | np.ndarray, "pool"]
-    train_mask: Bool[Array | np.ndarray, "pool"] | None
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ class Defender:
     victim: Victim
     configurations: int
     folds: int
-    train_size: int | None
 
     def __call__(self, graph: Graph, job: Job, run: RunTrials) -> Tuned:
         return tune(
@@ -49,9 +47,7 @@ class Defender:
             jnp.asarray(job.labels),
             configurations=self.configurations,
             folds=self.folds,
-            train_size=self.train_size,
             run=run,
-            train_mask=None if job.train_mask is None else jnp.asarray(job.train_mask),
         )
 
 
@@ -74,8 +70,7 @@ def cores() -> int:
 # XLA leaves 512-bit vectors unused unless asked; the option is ignored by processors that lack them.
 @functools.partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_prefer_vector_width": 512})
 def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
-    trial = take(trials, index)
-    return victim.fit(trial.keys, graph, view, labels, trial.train_masks, trial.configs)
+    return fit_trial(victim.fit, graph, view, labels, take(trials, index))
 
 
 @jax.jit
@@ -111,12 +106,8 @@ class Threads:
 
 def _batched_trials(at_once: int) -> RunTrials:
     def run(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials) -> Fit:
-        fit = truly_batched(victim.fit)
-        return jax.lax.map(
-            lambda trial: fit(trial.keys, graph, view, labels, trial.train_masks, trial.configs),
-            trials,
-            batch_size=at_once,
-        )
+        fit = functools.partial(fit_trial, truly_batched(victim.fit), graph, view, labels)
+        return jax.lax.map(fit, trials, batch_size=at_once)
 
     return run
 

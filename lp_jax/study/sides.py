@@ -85,19 +85,20 @@ class Defence:
         return victim.identity or (self.recognised(victim, splits[0]) if self.store.folder else None)
 
     def _recognise(self, victim: Named, split: Split) -> str | None:
-        job = Job(split.victim_key, self.views(victim.value, (split,))[0], np.zeros_like(split.pool), None)
+        job = Job(split.victim_key, self.views(victim.value, (split,))[0], np.zeros_like(split.pool))
         program = fingerprint(victim.value, self.prepared(victim.value), job)
         return program and digest(program, victim.file)
 
     def _views(self, victim: Any, splits: Sequence[Split]) -> list[View]:
         make = ViewMaker(self.prepared(victim), len(splits[0].pool), victim.hops)
         pools = [split.pool for split in splits]
-        return make(pools) if self.runner.batches else [make([pool])[0] for pool in pools]
+        views = make(pools) if self.runner.batches else [make([pool])[0] for pool in pools]
+        return [split.divide(view) for split, view in zip(splits, views, strict=True)]
 
     def submit(self, victim: Named, splits: tuple[Split, ...], labels: Sequence[Labels]) -> list[Future[Record]]:
         """One future record for each split."""
         protocol = self.protocol
-        defender = Defender(victim.value, protocol.configurations, protocol.folds, splits[0].train_size)
+        defender = Defender(victim.value, protocol.configurations, protocol.folds)
         identity = self.identity(victim, splits)
         futures, missing, new = [], [], {}
         for place, (split, own) in enumerate(zip(splits, labels, strict=True)):
@@ -106,7 +107,7 @@ class Defence:
                 self.data.graph_hash,
                 defender.configurations,
                 defender.folds,
-                defender.train_size if split.train_mask is None else split.train_mask,
+                split.train_size if split.train_mask is None else split.train_mask,
                 split.pool,
                 own,
                 jax.random.key_data(split.victim_key),
@@ -118,7 +119,7 @@ class Defence:
             if stored := self.store.get("victims", identity and key):
                 future.set_result(stored)
             else:
-                job = Job(split.victim_key, self.views(victim.value, splits)[place], own, split.train_mask)
+                job = Job(split.victim_key, self.views(victim.value, splits)[place], own)
                 missing.append((identity and key, job, future))
                 new[key] = future
         if missing:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from lp_jax.errors import InputError, require_positive
 from lp_jax.graph import Graph, Sparse, View, dense
@@ -27,15 +27,19 @@ def require_similarity(graph: Graph) -> None:
 
 @jax.default_matmul_precision("highest")
 def harmonic_influence(
-    graph: Graph, pool: Int[Array, "pool"], members: Bool[Array, "nodes"], gamma: float
+    graph: Graph, view: View, members: Bool[Array, "nodes"], gamma: float
 ) -> Float[Array, "nodes pool"]:
     """(D_uu − S_uu)⁻¹ S_ul among `members`, for Sᵢⱼ = exp(−γ‖xᵢ − xⱼ‖²). Other rows are zero.
 
     It is solved as the random walk D⁻¹S, whose rows are a softmax and cannot underflow as those of S do.
     """
     require_similarity(graph)
-    features = dense(graph.features)
-    squares, nodes, walking = (features**2).sum(1), jnp.arange(graph.nodes), members.at[pool].set(False)
+    features, pool, sources = dense(graph.features), view.pool, members[view.pool] & view.training
+    squares, nodes, walking = (
+        (features**2).sum(1),
+        jnp.arange(graph.nodes),
+        members.at[pool].set(members[pool] & ~sources),
+    )
     height = min(BLOCK, graph.nodes)
 
     def fill(block: Array, system: Array) -> Array:
@@ -43,19 +47,19 @@ def harmonic_influence(
         same = rows[:, None] == nodes
         closeness = gamma * (2 * features[rows] @ features.T - squares)  # ‖xᵢ‖² is constant along a row
         walk = jax.nn.softmax(jnp.where(members & ~same, closeness, jnp.finfo(features.dtype).min))
-        # Pool nodes and outsiders do not walk, so their rows are the identity's.
+        # Training nodes and outsiders do not walk, so their rows are the identity's.
         own = jnp.where(walking[rows, None], (1 + LEAK) * same - walk * members * ~same, same)
         return jax.lax.dynamic_update_slice_in_dim(system, own.astype(system.dtype), rows[0], 0)
 
     system = jax.lax.fori_loop(0, -(-graph.nodes // height), fill, jnp.zeros((graph.nodes,) * 2, features.dtype))
     # The transpose is the layout that LAPACK wants, which saves a copy.
-    return lu_solve(lu_factor(system.T), indicators(graph, pool) * members[pool], trans=1)
+    return lu_solve(lu_factor(system.T), indicators(graph, pool) * sources, trans=1)
 
 
 def label_propagation(gamma: float = 0.1) -> Surrogate:
     """The harmonic solution on the features' Gaussian similarity. It needs N × N arrays, and reads no edge."""
     require_positive(gamma=gamma)
-    return lambda graph, view: harmonic_influence(graph, view.pool, jnp.ones(graph.nodes, bool), gamma)
+    return lambda graph, view: harmonic_influence(graph, view, jnp.ones(graph.nodes, bool), gamma)
 
 
 def diffuse(
@@ -68,12 +72,13 @@ def diffuse(
 
 
 def pagerank(steps: int = 10, teleport: float = 0.1) -> Surrogate:
-    """Personalised PageRank from each pool node. With `teleport=0` it is Â to the power `steps`."""
+    """Personalised PageRank from each training node. With `teleport=0` it is Â to the power `steps`."""
     require_positive(steps=steps)
     if not 0 <= teleport <= 1:
         raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
 
     def surrogate(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
-        return by_blocks(lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool)
+        spread = by_blocks(lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool)
+        return spread * view.training
 
     return surrogate

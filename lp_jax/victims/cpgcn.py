@@ -3,14 +3,14 @@
 import flax.linen as nn
 import jax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from lp_jax import models
-from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph import Graph, View
 from lp_jax.models.training import apply, initialise
 from lp_jax.victims.communities import communities
-from lp_jax.victims.training import STOPPING, Stopping, train
-from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
+from lp_jax.victims.training import STOPPING, Stopping, minimise
+from lp_jax.victims.victim import DEFAULT, SPACE, Config, Objective, Victim, make_grid
 
 
 class TwoHeads(nn.Module):
@@ -30,34 +30,30 @@ class TwoHeads(nn.Module):
 def cpgcn(stopping: Stopping = STOPPING) -> Victim:
     """A GCN that must also predict each training node's community: class CE + λ · community CE."""
 
-    def fit(
+    def objective(
         key: PRNGKeyArray,
         graph: Graph,
         view: View,
-        labels: Int[Array, "pool"],
+        labels: Float[Array, "pool classes"],
         train_mask: Bool[Array, "pool"],
         config: Config,
-    ) -> Fit:
+    ) -> Objective:
         network = TwoHeads(graph.classes, config["dropout"])
-        init_key, train_key = jax.random.split(key)
+        community = jax.nn.one_hot(graph.extras[view.pool], graph.classes)
 
-        def loss(params: PyTree, key: PRNGKeyArray, _epoch: Array) -> Float[Array, ""]:
+        def loss(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
             own, shared = (
-                models.cross_entropy(logits, jax.nn.one_hot(wanted, graph.classes), train_mask)
-                for logits, wanted in zip(
-                    apply(network, params, view, key), (labels, graph.extras[view.pool]), strict=True
-                )
+                models.cross_entropy(logits, wanted, train_mask)
+                for logits, wanted in zip(apply(network, params, view, key), (labels, community), strict=True)
             )
             return own + config["community"] * shared
 
-        params = initialise(network, init_key, graph)
-        return train(
-            train_key, params, loss, lambda p: apply(network, p, view)[0], labels, ~train_mask, config, stopping
-        )
+        return Objective(initialise(network, key, graph), loss, lambda params: apply(network, params, graph)[0])
 
     return Victim(
-        fit=loop_on_cpu(fit),
+        fit=minimise(objective, lambda graph, view, p, _: apply(TwoHeads(graph.classes, 0.0), p, view)[0], stopping),
         predict=lambda graph, view, params, config: apply(TwoHeads(graph.classes, 0.0), params, graph)[0],
         grid=make_grid({**DEFAULT, "community": 0.5}, {**SPACE, "community": (0.5, 1.0)}),
         prepare=lambda graph: graph.replace(extras=communities(graph)),
+        objective=objective,
     )

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from lp_jax import models
 from lp_jax.errors import InputError
-from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph import Graph, View
 from lp_jax.models.training import apply, apply_to_pool, configure, initialise
 from lp_jax.surrogates.ridge import ridge_influence
 from lp_jax.victims.linearisation import tangent_kernel
-from lp_jax.victims.training import STOPPING, Stopping, train
-from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
+from lp_jax.victims.training import STOPPING, Stopping, minimise
+from lp_jax.victims.victim import DEFAULT, SPACE, Config, Objective, Victim, make_grid
 
 Targets = Callable[[View, Float[Array, "pool classes"], Bool[Array, "pool"]], Float[Array, "pool classes"]]
 
@@ -49,34 +49,31 @@ def from_module(
     if hops is not None and hops < 0:
         raise InputError(f"hops must be zero or more, not {hops}.")
 
-    def fit(
+    def objective(
         key: PRNGKeyArray,
         graph: Graph,
         view: View,
-        labels: Int[Array, "pool"],
+        labels: Float[Array, "pool classes"],
         train_mask: Bool[Array, "pool"],
         config: Config,
-    ) -> Fit:
+    ) -> Objective:
         network = configure(module, classes=graph.classes, **config)
-        init_key, train_key = jax.random.split(key)
-        params = initialise(network, init_key, graph)
+        params = initialise(network, key, graph)
         shape = jax.eval_shape(lambda p: apply(network, p, graph), params).shape
         if shape != (graph.nodes, graph.classes):
             raise InputError(
                 f"{type(network).__name__} returns shape {shape}, not one logit for each node and class, "
                 f"{graph.nodes, graph.classes}."
             )
-        wanted = jax.nn.one_hot(labels, graph.classes, dtype=graph.adjacency.dtype)
-        if targets is not None:
-            wanted = targets(view, wanted, train_mask)
+        wanted = labels if targets is None else targets(view, labels, train_mask)
 
-        def logits(params: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, "pool classes"]:
-            return apply_to_pool(network, params, graph, view, key, hops)
+        def loss(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
+            return models.cross_entropy(apply_to_pool(network, params, graph, view, key, hops), wanted, train_mask)
 
-        def loss(params: PyTree, key: PRNGKeyArray, _epoch: Array) -> Float[Array, ""]:
-            return models.cross_entropy(logits(params, key), wanted, train_mask)
+        return Objective(params, loss, lambda params: apply(network, params, graph))
 
-        return train(train_key, params, loss, logits, labels, ~train_mask, config, stopping)
+    def pool_logits(graph: Graph, view: View, params: PyTree, config: Config) -> Float[Array, "pool classes"]:
+        return apply_to_pool(configure(module, classes=graph.classes, **config), params, graph, view, None, hops)
 
     def predict(graph: Graph, _view: View, params: PyTree, config: Config) -> Float[Array, "nodes classes"]:
         return apply(configure(module, classes=graph.classes, **config), params, graph)
@@ -85,13 +82,12 @@ def from_module(
         key: PRNGKeyArray, graph: Graph, view: View, train_mask: Bool[Array, "pool"], config: Config
     ) -> Float[Array, "nodes pool"]:
         network = configure(module, classes=graph.classes, **config)
-        columns = tangent_kernel(network, key, graph, view) * train_mask
-        square = columns[view.pool] * train_mask[:, None]
-        influence = ridge_influence(columns, square, jnp.diagonal(square).mean(where=train_mask) + 1e-12)
+        influence = ridge_influence(tangent_kernel(network, key, graph, view), view.pool, train_mask, 1.0, True)
         return (
             influence
             if targets is None
             else influence @ targets(view, jnp.eye(len(view.pool), dtype=influence.dtype), train_mask)
         )
 
-    return Victim(loop_on_cpu(fit), predict, make_grid(start, values), hops=hops, linearise=linearise)
+    fit = minimise(objective, pool_logits, stopping)
+    return Victim(fit, predict, make_grid(start, values), hops=hops, linearise=linearise, objective=objective)

@@ -8,9 +8,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError, require_positive
 from lp_jax.graph import Graph, View, loop_on_cpu
-from lp_jax.surrogates.ridge import ridge_influence
+from lp_jax.surrogates.ridge import ridge_inverse
 from lp_jax.victims.embedding import embed
-from lp_jax.victims.victim import Config, Fit, Victim
+from lp_jax.victims.victim import Config, Fit, Victim, validating
 
 # A label's total influence is measured on this many nodes at most.
 SAMPLE = 4096
@@ -25,8 +25,7 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
 
     def dual(graph: Graph, view: View, mask: Bool[Array, "pool"]) -> Float[Array, "pool pool"]:
         """B, such that the scores are K[:, pool] B H."""
-        square = columns(graph, view, view.pool) * mask * mask[:, None]
-        weights = ridge_influence(jnp.diag(mask.astype(square.dtype)), square, penalty)
+        weights = ridge_inverse(columns(graph, view, view.pool), mask, penalty)
         if not equalise:
             return weights
         sample = columns(graph, view, slice(None, None, -(-graph.nodes // SAMPLE)))
@@ -44,7 +43,7 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
     ) -> Fit:
         params = dual(graph, view, train_mask) @ jax.nn.one_hot(labels, graph.classes, dtype=graph.extras.dtype)
         right = (columns(graph, view, view.pool) @ params).argmax(1) == labels
-        return Fit(params, (right & ~train_mask).sum(dtype=jnp.int32), jnp.int32(1))
+        return Fit(params, (right & validating(view, train_mask)).sum(dtype=jnp.int32), jnp.int32(1))
 
     @jax.default_matmul_precision("highest")
     def predict(graph: Graph, view: View, params: Array, config: Config) -> Array:

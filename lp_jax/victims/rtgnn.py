@@ -14,7 +14,7 @@ from lp_jax.graph.sparse import map_entries
 from lp_jax.models.layers import drop_if
 from lp_jax.surrogates.kernels import indicators
 from lp_jax.victims.training import Stopping, train
-from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid
+from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid, validating
 
 NEAREST, WEAKEST_EDGE, CONFIDENCE, CONSISTENCY, SUSPECT_WEIGHT = 100, 0.05, 0.95, 0.1, 0.1
 
@@ -146,8 +146,8 @@ def _label_loss(
 def rtgnn(epochs: int = 200) -> Victim:
     """RTGNN, trained for exactly `epochs`.
 
-    Its dense candidate edges have room for half of the pool and one node for each class, which any fold of
-    the protocol fits. A fit with more training nodes is reported as failed.
+    Its dense candidate edges have room for a fold's training labels and one more for each class. A fit on more
+    than that is reported as failed.
     """
     stopping = Stopping(epochs, window=epochs)
 
@@ -162,7 +162,7 @@ def rtgnn(epochs: int = 200) -> Victim:
         train_mask: Bool[Array, "pool"],
         config: Config,
     ) -> Fit:
-        slots = jnp.argsort(~train_mask, stable=True)[: len(labels) // 2 + graph.classes]
+        slots = jnp.argsort(~train_mask, stable=True)[: (view.train_size or len(labels) // 2) + graph.classes]
         edges = candidates(graph, view.pool[slots], train_mask[slots])
         network = Network(graph.classes, config["dropout"])
         init_key, train_key = jax.random.split(key)
@@ -179,7 +179,7 @@ def rtgnn(epochs: int = 200) -> Victim:
             loss,
             lambda params: scores(graph, params, edges, 0.0)[view.pool],
             labels,
-            ~train_mask,
+            validating(view, train_mask),
             config,
             stopping,
         )

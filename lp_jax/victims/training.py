@@ -10,8 +10,9 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax.errors import require_positive
+from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.models import adam, train_step
-from lp_jax.victims.victim import Config, Fit
+from lp_jax.victims.victim import Config, Fit, FitFunction, ObjectiveFunction, validating
 
 
 @dataclass(frozen=True)
@@ -75,3 +76,35 @@ def train(
     start = _Loop(jnp.int32(0), params, optimiser.init(params), params, jnp.int32(-1), recent, jnp.bool_(True))
     end = jax.lax.while_loop(lambda loop: loop.going, advance, start)
     return Fit(end.best, end.best_correct, end.epoch - 1)
+
+
+def minimise(
+    objective: ObjectiveFunction,
+    pool_logits: Callable[[Graph, View, PyTree, Config], Float[Array, "pool classes"]],
+    stopping: Stopping,
+) -> FitFunction:
+    """The `fit` of a victim that trains on its objective."""
+
+    def fit(
+        key: PRNGKeyArray,
+        graph: Graph,
+        view: View,
+        labels: Int[Array, "pool"],
+        train_mask: Bool[Array, "pool"],
+        config: Config,
+    ) -> Fit:
+        init_key, train_key = jax.random.split(key)
+        one_hot = jax.nn.one_hot(labels, graph.classes, dtype=graph.adjacency.dtype)
+        problem = objective(init_key, graph, view, one_hot, train_mask, config)
+        return train(
+            train_key,
+            problem.params,
+            lambda params, key, _epoch: problem.loss(params, key),
+            lambda params: pool_logits(graph, view, params, config),
+            labels,
+            validating(view, train_mask),
+            config,
+            stopping,
+        )
+
+    return loop_on_cpu(fit)

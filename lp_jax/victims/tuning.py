@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError, require_positive
 from lp_jax.graph import Graph, View, take
-from lp_jax.victims.victim import Config, Fit, Victim
+from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
 
 
 class Tuned(struct.PyTreeNode):
@@ -38,6 +38,11 @@ class Trials(struct.PyTreeNode):
     train_masks: Bool[Array, "trials pool"]
     configs: Config
     indices: Int[Array, "trials"]
+
+
+def fit_trial(fit: FitFunction, graph: Graph, view: View, labels: Int[Array, "pool"], trial: Trials) -> Fit:
+    """One trial's fit, on a view that is divided as its fold is."""
+    return fit(trial.keys, graph, view.replace(validation=~trial.train_masks), labels, trial.train_masks, trial.configs)
 
 
 RunTrials = Callable[[Victim, Graph, View, Int[Array, "pool"], Trials], Fit]
@@ -86,25 +91,28 @@ def _plan(key: PRNGKeyArray, victim: Victim, masks: Bool[Array, "folds pool"], c
 
 def vmap_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials) -> Fit:
     """Run the fits under `vmap`."""
-    fit = jax.vmap(victim.fit, (0, None, None, None, 0, 0))
-    return fit(trials.keys, graph, view, labels, trials.train_masks, trials.configs)
+    return jax.vmap(functools.partial(fit_trial, victim.fit, graph, view, labels))(trials)
 
 
 @functools.partial(jax.jit, static_argnames=("victim", "folds"))
-def _choose(victim: Victim, graph: Graph, view: View, trials: Trials, fits: Fit, folds: int) -> Tuned:
+def _choose(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, fits: Fit, folds: int) -> Tuned:
     correct = fits.correct.reshape(-1, folds)
     totals = jnp.where((correct >= 0).all(1), correct.sum(1), -1)
     best = totals.argmax()  # the first of equals
     own = best * folds + jnp.arange(folds)
 
     def predict(trial: Array) -> tuple[Array, Array]:
-        scores = victim.predict(graph, view, take(fits.params, trial), take(trials.configs, trial))
+        divided = view.replace(validation=~trials.train_masks[trial])
+        scores = victim.predict(graph, divided, take(fits.params, trial), take(trials.configs, trial))
         return scores.argmax(-1).astype(jnp.int32), jnp.isfinite(scores).all()
 
     predictions, finite = jax.lax.map(predict, own)
+    # Victims are compared by this, so it is counted here and not taken from what their fits report.
+    validation = ~trials.train_masks[own]
+    right = (predictions[:, view.pool] == labels) & validation
     return Tuned(
         predictions=predictions,
-        validation=totals[best] / jnp.maximum((~trials.train_masks[own]).sum(), 1),
+        validation=right.sum() / jnp.maximum(validation.sum(), 1),
         choice=trials.indices[own[0]],
         epochs=fits.epochs.sum(),
         ok=finite.all() & (totals[best] >= 0),
@@ -132,8 +140,8 @@ def tune(
         graph: the result of `victim.prepare`.
         labels: the pool's labels as the defender sees them.
         configurations: the default one, then a sample of the grid without replacement.
-        train_size: how many nodes of a fold train; by default half of the pool.
-        train_mask: one fixed division, to use for every fold.
+        train_size: how many nodes of a fold train; by default the view's, or half of the pool.
+        train_mask: one fixed division, to use for every fold; by default the view's, if it is divided.
         run: how the fits are run.
     """
     require_positive(configurations=configurations, folds=folds)
@@ -141,10 +149,12 @@ def tune(
     if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
         raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
     fold_key, plan_key = jax.random.split(key)
-    if train_mask is None:
-        masks = draw_folds(fold_key, labels, graph.classes, folds, train_size)
+    if train_size is not None:
+        view = view.replace(train_size=train_size)
+    if train_mask is None and view.validation is None:
+        masks = draw_folds(fold_key, labels, graph.classes, folds, view.train_size)
     else:
-        masks = jnp.tile(train_mask, (folds, 1))
+        masks = jnp.tile(view.training if train_mask is None else train_mask, (folds, 1))
     trials = _plan(plan_key, victim, masks, configurations)
-    tuned = _choose(victim, graph, view, trials, run(victim, graph, view, labels, trials), folds)
+    tuned = _choose(victim, graph, view, labels, trials, run(victim, graph, view, labels, trials), folds)
     return tuned.replace(ok=tuned.ok & ((labels >= 0) & (labels < graph.classes)).all())
