@@ -3,7 +3,7 @@
 import pandas as pd
 
 import lp_jax as lp
-from lp_jax.study.tables import spread
+from lp_jax.results import spread
 
 if __name__ == "__main__":
     data = lp.load("cora_ml")

@@ -1,5 +1,6 @@
 """Proposition 2: is random noise worst when each class can turn into only one other?"""
 
+import io
 from collections.abc import Iterator
 
 import matplotlib as mpl
@@ -10,8 +11,7 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 
 import lp_jax as lp
-from lp_jax.study.plots import STYLE, render
-from lp_jax.study.tables import accuracy_tables
+from lp_jax.results import accuracy_tables
 
 PROTOCOL = "quick"
 CLASSES = 4
@@ -27,7 +27,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
     return accuracy_tables(select(rows, dataset="synthetic", attack=["clean", *ALLOWED]))
 
 
-@mpl.rc_context(STYLE)
+@mpl.rc_context({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False})
 def figures(rows: pd.DataFrame) -> dict[str, bytes]:
     # Unit Gaussians around 2·e_c, so the posterior is exactly softmax(2x).
     random = np.random.default_rng(0)
@@ -45,7 +45,8 @@ def figures(rows: pd.DataFrame) -> dict[str, bytes]:
     bayes.set(title="Bayes classifier, Gaussian mixture", xlabel="Noise ε (%)", ylabel="Accuracy (%)")
     trained.set(title=f"Tuned GCN, synthetic graph ({rows['protocol'].iloc[0]}, ± 1 s.d.)", xlabel="Noise ε (%)")
     bayes.legend(title="Allowed classes")
-    return {"binary_noise.png": render(figure, "png")}
+    figure.savefig(image := io.BytesIO(), format="png", dpi=170)
+    return {"binary_noise.png": image.getvalue()}
 
 
 if __name__ == "__main__":

@@ -9,11 +9,7 @@ from typing import Any
 import pandas as pd
 
 import lp_jax as lp
-from lp_jax.cli.terminal import progress_bar
-from lp_jax.evaluation.protocol import PRESETS
-from lp_jax.study.formats import markdown
-from lp_jax.study.summary import Difference, interval
-from lp_jax.study.tables import Table
+from lp_jax.results import Difference, Table, interval, markdown
 
 GRAPHS = ["cora_ml", "citeseer", "pubmed"]
 BUDGETS = ["5%", "10%", "15%", "20%", "30%"]
@@ -32,16 +28,17 @@ def main(
 ) -> None:
     """Run an experiment, which resumes from its folder, and print its tables."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    parser.add_argument("--protocol", default=protocol, choices=PRESETS)
+    parser.add_argument("--protocol", default=protocol, choices=lp.PRESETS)
     parser.add_argument("--out", default="results", type=Path, help="the folder for results and plots")
     parser.add_argument("--seed", default=0, type=int)
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
     options, made = parser.parse_args(), []
 
-    def evaluate(data: str | lp.Dataset, *arguments: Any, **settings: Any) -> pd.DataFrame:
-        data = lp.load(data) if isinstance(data, str) else data
-        with progress_bar(data.name) as progress:
-            made.append(lp.evaluate(data, *arguments, **vars(options), **settings, progress=progress))
+    def evaluate(data: str | lp.Dataset, *arguments: Any, folds: int | None = None, **settings: Any) -> pd.DataFrame:
+        splits, configurations, usual = lp.PRESETS[options.protocol]
+        chosen = vars(options) | {"protocol": lp.Protocol(options.protocol, splits, configurations, folds or usual)}
+        with lp.progress_bar(data if isinstance(data, str) else data.name) as progress:
+            made.append(lp.evaluate(data, *arguments, **chosen, **settings, progress=progress))
         return made[-1]
 
     try:

@@ -6,8 +6,7 @@ import pandas as pd
 from common import BASELINES, GRAPHS, LINEAR, META, Evaluate, Table, by_split, caption, main, select
 from main_comparison import FEW
 
-from lp_jax.study.summary import interval
-from lp_jax.study.tables import accuracy_tables, worst_case_tables, worst_cases
+from lp_jax.results import accuracy_tables, interval, worst_case_tables, worst_cases
 
 PROTOCOL = "standard"
 BUDGETS, VICTIMS = ["10%", "20%"], ["gcn", "robust"]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 from common import GRAPHS, Evaluate, Table, by_split, caption, main, select
 
-from lp_jax.evaluation.protocol import KNOWLEDGE
-from lp_jax.study.tables import spread
+from lp_jax import KNOWLEDGE
+from lp_jax.results import spread
 
 PROTOCOL = "quick"
 ATTACKS, BUDGETS = ["ntk-bin", "margin"], ["10%", "20%"]

@@ -6,7 +6,7 @@ import pandas as pd
 from common import BASELINES, BUDGETS, GRAPHS, LINEAR, META, Evaluate, Table, gaps, main, select
 
 import lp_jax as lp
-from lp_jax.study.tables import accuracy_tables
+from lp_jax.results import accuracy_tables
 
 PROTOCOL = "standard"
 ATTACKS = BASELINES + LINEAR + META

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from common import Evaluate, Table, caption, gap, main, select
 
-from lp_jax.study.tables import spread
+from lp_jax.results import spread
 
 PROTOCOL = "quick"
 VICTIMS, ATTACKS = ["gcn", "appnp", "gat"], ["ntk-bin", "margin"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from common import Evaluate, Table, main, select
 
-from lp_jax.study.tables import worst_case_tables
+from lp_jax.results import worst_case_tables
 
 PROTOCOL = "quick"
 ATTACKS = ["rnd", "lafak", "ntk-bin", "margin", "adaptive"]

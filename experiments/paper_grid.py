@@ -3,7 +3,7 @@
 from common import BASELINES, BUDGETS, GRAPHS, LINEAR, META, Evaluate, main
 from transfer import VICTIMS
 
-from lp_jax.study.tables import accuracy_tables
+from lp_jax.results import accuracy_tables
 
 
 def run(evaluate: Evaluate) -> None:

@@ -1,42 +1,65 @@
-"""How much weaker does LafAK look as the six pitfalls are mended one by one? (Claim 1.)"""
+"""How much weaker is LafAK once the pitfalls are mended, in the authors' own five settings? (Claim 1.)"""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
-from common import Evaluate, Table, by_split, caption, main, select
+from common import BUDGETS, GRAPHS, Evaluate, Table, by_split, main, select
+from scipy import stats
 
-from lp_jax.evaluation.protocol import PITFALLS
-from lp_jax.study.summary import interval
-from lp_jax.study.tables import spread
+import lp_jax as lp
+from lp_jax.results import Difference, spread
 
-PROTOCOL = "standard"
-BUDGETS = ["10%", "20%"]
-ORDER = ["single-split", "large-validation", "equal-classes", "clean-validation", "no-tuning", "undefended"]
-DEFENDER = "gcn+cpgcn+diffusion"
+PROTOCOL = "paper"
+SETTINGS = {
+    "A": ["large-validation", "equal-classes", "no-tuning", "clean-validation"],
+    "B": ["equal-classes", "no-tuning", "clean-validation"],
+    "C": ["no-tuning", "clean-validation"],
+    "D": ["clean-validation"],
+    "E": [],
+}
 
 
 def run(evaluate: Evaluate) -> None:
-    for mended in range(len(ORDER) + 1):
-        evaluate("cora_ml", "lafak", BUDGETS, DEFENDER, pitfalls=ORDER[mended:])
+    for pitfalls in SETTINGS.values():
+        for name in GRAPHS:  # where the division is fixed, the authors train each configuration once
+            evaluate(name, "lafak", BUDGETS, pitfalls=pitfalls, folds=1 if pitfalls else None)
+
+
+def change(first: pd.Series, second: pd.Series) -> Difference:
+    """The second's mean less the first's, averaged over the graphs. The pools differ, so the interval is Welch's."""
+    groups = [own for side in (first, second) for _, own in side.groupby("dataset")]
+    variances, freedom = np.array([(own.sem() ** 2, len(own) - 1) for own in groups]).T
+    quantile = stats.t.ppf(0.975, variances.sum() ** 2 / (variances**2 / freedom).sum())
+    return Difference(second.mean() - first.mean(), quantile * np.sqrt(variances.sum()) / (len(groups) / 2))
 
 
 def tables(rows: pd.DataFrame) -> Iterator[Table]:
-    body, attacked = [], []
-    for mended, name in enumerate(["all six pitfalls", *(f"mend {name}" for name in ORDER)]):
-        left = "+".join(name for name in PITFALLS if name in ORDER[mended:])
-        own = select(rows, dataset="cora_ml", pitfalls=left, victim="gcn" if left else DEFENDER)
-        cells = [own[(own["attack"] == "lafak") & (own["budget"] == budget)] for budget in BUDGETS]
-        attacked.append(by_split(pd.concat(cells)))
-        body.append(
-            [
-                name,
-                spread(own["accuracy"][own["attack"] == "clean"]),
-                *(f"{spread(cell['accuracy'])} (k = {cell['k'].iloc[0]})" for cell in cells),
-                str(interval((attacked[-1] - attacked[1]).dropna())) if mended > 1 else "",
-            ]
-        )
-    header = ["", "clean", *BUDGETS, "change since the second row"]
-    yield Table("lafak on cora_ml, mending the pitfalls in turn", caption(rows), header, body)
+    caption = f"Protocol {rows['protocol'].iloc[0]}, with one fold where the division is fixed."
+    own = {
+        setting: select(rows, dataset=GRAPHS, pitfalls="+".join(name for name in lp.PITFALLS if name in pitfalls))
+        for setting, pitfalls in SETTINGS.items()
+    }
+    means = {setting: by_split(select(found, pitfalls=None, attack="lafak")) for setting, found in own.items()}
+    body = [
+        [
+            f"A to {setting}",
+            *(str(change(means["A"][names], means[setting][names])) for names in [*([n] for n in GRAPHS), GRAPHS]),
+        ]
+        for setting in "BCDE"
+    ]
+    title = "The GCN's gain against lafak, averaged over the five budgets"
+    yield Table(
+        title, caption + " Points of accuracy; brackets hold unpaired 95% intervals.", ["", *GRAPHS, "all"], body
+    )
+    body = []
+    for name in GRAPHS:
+        for setting, found in own.items():
+            cells = [select(found, pitfalls=None, dataset=name, budget=budget) for budget in ["0", *BUDGETS]]
+            body.append(
+                [f"{name}, {setting}", str(cells[2]["k"].iloc[0]), *(spread(cell["accuracy"]) for cell in cells)]
+            )
+    yield Table("The GCN's test accuracy (%) under lafak", caption, ["", "k at 10%", "clean", *BUDGETS], body)
 
 
 if __name__ == "__main__":

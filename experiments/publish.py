@@ -1,28 +1,31 @@
-"""Remake the tables and plots of docs/results.md from docs/results.csv, or first replace that from a folder."""
+"""Remake the tables and plots of docs/results.md from docs/results.csv, after adding a folder's rows to it."""
 
 import argparse
 import importlib
 import re
 from pathlib import Path
 
+import pandas as pd
+
 import lp_jax as lp
-from lp_jax.study.files import to_csv
-from lp_jax.study.formats import latex, markdown
+from lp_jax.results import latex, markdown, to_csv
 
 DOCS = Path(__file__).parent.parent / "docs"
 BLOCK = re.compile(r"<!-- (\w+)\.py -->\n.*?<!-- end -->", re.DOTALL)
+ROW = ["dataset", "protocol", "knowledge", "pitfalls", "victim", "attack", "k", "split"]
 
 
 def pages() -> dict[str, bytes]:
     """The content of each generated file."""
     results, files = lp.read_results(DOCS / "results.csv"), {}
 
-    if results.duplicated(["dataset", "protocol", "knowledge", "pitfalls", "victim", "attack", "k", "split"]).any():
+    if results.duplicated(ROW).any():
         raise SystemExit("These results mix seeds, pools or versions of a graph. Publish a folder with one of each.")
 
     def fill(block: re.Match[str]) -> str:
         script = importlib.import_module(block[1])
-        rows = results[results["protocol"] == script.PROTOCOL]
+        splits = getattr(script, "SPLITS", lp.PRESETS[script.PROTOCOL][0])
+        rows = results[(results["protocol"] == script.PROTOCOL) & (results["split"] < splits)]
         tables = list(script.tables(rows))
         files.update(script.figures(rows) if hasattr(script, "figures") else {})
         if block[1] == "main_comparison":
@@ -37,8 +40,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="the --out of the experiment scripts")
     if folder := parser.parse_args().folder:
-        (DOCS / "results.csv").write_text(
-            to_csv(lp.read_results(folder).round({"accuracy": 3, "validation": 2})), "utf-8"
-        )
+        old, new = lp.read_results(DOCS / "results.csv"), lp.read_results(folder)
+        rows = pd.concat([old, new]).drop_duplicates([*ROW, "seed"], keep="last").sort_values(ROW)
+        rows = rows.round({"accuracy": 3, "validation": 2, "macro_f1": 3, "success": 3}).assign(outcome="")
+        (DOCS / "results.csv").write_text(to_csv(rows), "utf-8")
     for name, content in pages().items():
         (DOCS / name).write_bytes(content)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 import lp_jax as lp
-from lp_jax.study import catalog
+from lp_jax import registry
 
 GRAPHS = {
     "arxiv": lambda: lp.synthetic(169_000, 40, 128, degree=14.2, words=None),
@@ -24,14 +24,14 @@ def measure(graph: str, job: str, pool_size: int | None) -> None:
     key = jax.random.key(0)
     task = lp.take(lp.draw_tasks(key, data, 1, pool_size=pool_size), 0)
     size = len(task.labels)
-    if job in catalog.VICTIMS:
-        victim = catalog.lookup("victim", job).value
+    if job in registry.VICTIMS:
+        victim = registry.as_victim(job)
         program = jax.jit(
             lambda graph, task: lp.tune(key, victim, graph, task.view, task.labels, configurations=1, folds=1)
         )
         arguments = victim.prepare(data.graph), task
     else:
-        program = jax.jit(catalog.against(catalog.lookup("attack", job), [catalog.lookup("victim", "robust")]).value)
+        program = jax.jit(registry.as_attack(job, "robust" if job == "adaptive" else "gcn"))
         arguments = key, data.graph, task, jnp.int32(size // 10)
     compiled = program.lower(*arguments).compile()
     start = time.perf_counter()

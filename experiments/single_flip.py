@@ -8,7 +8,7 @@ import pandas as pd
 from common import Evaluate, Table, by_split, caption, main, select
 
 import lp_jax as lp
-from lp_jax.study.summary import interval
+from lp_jax.results import interval
 
 PROTOCOL = "quick"
 NAME, POOL, CLASSES = "small synthetic", 12, 3

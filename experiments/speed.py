@@ -1,6 +1,7 @@
 """How fast is lp-jax beside PyTorch Geometric? Run on an idle machine, after `pip install '.[torch]'`."""
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,9 @@ import torch
 import torch_baselines as pyg
 
 import lp_jax as lp
-from lp_jax.study import catalog
-from lp_jax.study.runners import cores
+from lp_jax import registry
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 KEY = jax.random.key(0)
 
 
@@ -43,7 +44,7 @@ def gcn(name: str) -> None:
     print(f"{name}: 240 fits, {epochs} epochs")
     print(f"  lp-jax       {240 / warm:6.2f} fits/s; cell {warm:.1f} s, compiling {cold - warm:+.1f} s")
 
-    victim, tasks = catalog.lookup("victim", "gcn").value, lp.draw_tasks(KEY, data, 10)
+    victim, tasks = registry.as_victim("gcn"), lp.draw_tasks(KEY, data, 10)
     masks = np.array([lp.victims.draw_folds(KEY, labels, tasks.classes, 1)[0] for labels in tasks.labels])
     config, pools, tests = victim.grid[0], np.array(tasks.pool), np.array(tasks.targets)
     theirs = []
@@ -86,19 +87,14 @@ def loop_and_batch(label: str, function: Callable[..., Any], graph: lp.Graph, ta
 
 
 def built(label: str) -> lp.attacks.Attack:
-    return catalog.against(catalog.lookup("attack", label), [catalog.lookup("victim", "robust")]).value
+    return registry.as_attack(label, "robust" if label.startswith("adaptive") else "gcn")
 
 
 def shortened(label: str) -> lp.attacks.Attack:
     """An attack, with few steps if it is a slow one."""
-    if label.startswith("meta"):
-        rule = {"meta-fix": lp.attacks.fixed, "meta-bin": lp.attacks.binary}.get(label, lp.attacks.any_class)
-        return lp.attacks.meta(
-            rule, expanded=label == "meta-expanded", steps=1, learner=lp.attacks.unrolled_training(steps=3)
-        )
-    if label == "adaptive":
-        return lp.attacks.adaptive(lp.victims.robust(), folds=1, keep=1, steps=1)
-    return getattr(lp.attacks, label)(steps=2) if label in ("lafak", "lp", "margin") else built(label)
+    short = {"meta": "steps=1,learner.steps=3", "adaptive": "folds=1,keep=1,steps=1"}
+    settings = (short | dict.fromkeys(("lafak", "lp", "margin"), "steps=2")).get(label.split("-")[0])
+    return built(f"{label}:{settings}" if settings else label)
 
 
 def vmap(name: str) -> None:
@@ -107,7 +103,7 @@ def vmap(name: str) -> None:
     tasks = lp.draw_tasks(KEY, data, 100)
     budget = lp.flips_allowed("10%", tasks.labels.shape[1])
     print(f"{name}: 100 seeds")
-    for label in catalog.ATTACKS:
+    for label in registry.ATTACKS:
         attack = shortened(label)
         loop_and_batch(label, lambda *arguments, attack=attack: attack(*arguments, budget), data.graph, tasks)
     victim = lp.victims.gcn(stopping=lp.victims.Stopping(epochs=30))
@@ -126,8 +122,8 @@ def victims(name: str) -> None:
     tensors, pool = pyg.inputs(data.graph), np.array(lp.draw_tasks(KEY, data, 1).pool[0])
     for label, build in ("appnp", pyg.APPNP), ("gat", pyg.GAT):
         victim = getattr(lp.victims, label)(lp.victims.Stopping(epochs=40))
-        sweep = lp.plan(data, [], victims={label: victim}, protocol=lp.Protocol("sample", 1, cores(), 1))
-        compiling, ours = seconds(sweep.run), seconds(sweep.run, repeats=2) / (40 * cores())
+        sweep = lp.plan(data, [], victims={label: victim}, protocol=lp.Protocol("sample", 1, CORES, 1))
+        compiling, ours = seconds(sweep.run), seconds(sweep.run, repeats=2) / (40 * CORES)
         model = build(tensors[0].shape[1], data.graph.classes, 0.5)
         runs = [pyg.fit(model, tensors, data.labels, pool[::2], pool[1::2], victim.grid[0], 6) for _ in range(2)]
         theirs = min(taken / count for _, count, taken in runs)
@@ -154,7 +150,7 @@ def attacks(name: str) -> None:
     data = load(name)
     task = lp.take(lp.draw_tasks(KEY, data, 1), 0)
     arguments = KEY, data.graph, task, lp.flips_allowed("10%", len(task.labels))
-    for label in catalog.ATTACKS:
+    for label in registry.ATTACKS:
         start = time.perf_counter()
         attack = jax.jit(built(label)).lower(*arguments).compile()
         compiling = time.perf_counter() - start
@@ -170,10 +166,10 @@ if __name__ == "__main__":
     parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
     parser.add_argument("--dataset", action="append", help="in place of each part's own")
     options = parser.parse_args()
-    torch.set_num_threads(cores())
+    torch.set_num_threads(CORES)
     torch.set_flush_denormal(True)  # as XLA does; decayed weights would otherwise slow PyTorch down
     torch.manual_seed(0)
-    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, torch {torch.__version__}, {cores()} cores")
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, torch {torch.__version__}, {CORES} cores")
     for part in options.part or PARTS:
         print(f"\n== {part}")
         for dataset in options.dataset or PARTS[part][1]:

@@ -6,8 +6,7 @@ import pandas as pd
 from common import BASELINES, GRAPHS, LINEAR, META, Evaluate, Table, caption, gap, main, select
 
 import lp_jax as lp
-from lp_jax.study.summary import interval
-from lp_jax.study.tables import spread
+from lp_jax.results import interval, spread
 
 PROTOCOL = "standard"
 BUDGETS = ["5%", "10%", "20%", "30%"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from common import Evaluate, Table, caption, gap, main, select
 
-from lp_jax.study.tables import compare
+from lp_jax.results import compare
 
 PROTOCOL = "quick"
 VICTIMS = ["gcn", "mlp", "appnp", "gat", "jknet", "cpgcn", "rtgnn", "diffusion"]
@@ -24,7 +24,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
     table = compare("Every victim on cora_ml", caption(rows), "victim", columns, lowest=False)
     table.header.append("ntk-bin less rnd")
     for cells in table.rows:
-        cells.append(str(gap(select(rows, victim=cells[0]), ["ntk-bin"], ["rnd"])))
+        cells.append(str(gap(select(rows, victim=cells[0], budget="20%"), ["ntk-bin"], ["rnd"])))
     yield table
 
 

@@ -1,5 +1,6 @@
 """Plain dense versions of the mathematics, and small helpers, for tests to compare with."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import lp_jax as lp
-from lp_jax.study import catalog
-from lp_jax.study.store import digest
+from lp_jax import registry
 
 KEY = jax.random.key(0)
 TINY = lp.Protocol("tiny", splits=2, configurations=2, folds=2)
@@ -42,7 +42,8 @@ def default_config(victim):
 
 def check_revision(kind, name, outputs):
     """Stored results are reused by revision, so a built-in whose outputs change must get a new one."""
-    key, found = f"{kind} {catalog.lookup(kind, name).identity}", digest(outputs)[:12]
+    text = json.dumps([outputs], sort_keys=True, default=lambda array: np.asarray(array).tolist())
+    key, found = f"{kind} {registry.lookup(kind, name).version}", hashlib.sha256(text.encode()).hexdigest()[:12]
     known = json.loads(Path(__file__).with_name("revisions.json").read_text())
     assert key in known, f'add "{key}": "{found}" to tests/revisions.json'
-    assert known[key] == found, f"the outputs of {name} changed: raise its revision in lp_jax/study/catalog.py"
+    assert known[key] == found, f"the outputs of {name} changed: raise its revision in lp_jax/registry.py"

@@ -1,42 +1,56 @@
 """Attacks made of attacks. The result can be traced if its parts can; they may also be plain NumPy."""
 
+import typing
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax import surrogates
-from lp_jax.attacks.task import Attack, Poison, Task
-from lp_jax.errors import InputError
+from lp_jax.attacks.task import Attack, Poison, Task, as_poison
+from lp_jax.errors import InputError, require_share
 from lp_jax.graph import Graph
+from lp_jax.reasons import Reason, first, unless
+from lp_jax.registry import as_attack
 
-Score = Callable[[PRNGKeyArray, Graph, Task, Int[Array, "candidates pool"]], Float[Array, "candidates"]]
+
+class Score(typing.Protocol):
+    """How well the defender does on each candidate: the lower, the better for the attacker."""
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, task: Task, candidates: Int[Array, "candidates pool"], /
+    ) -> Float[Array, "candidates"]: ...
 
 
 def _run(attack: Attack, key: PRNGKeyArray, graph: Graph, task: Task, budget: Any) -> Poison:
     """A part's result, which is not ok if it changed a label that it was told to leave."""
-    result = attack(key, graph, task, budget)
-    labels = jnp.asarray(getattr(result, "labels", result))
-    if labels.shape != task.labels.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise InputError(f"A combined attack returned {labels.dtype} of shape {labels.shape}, not the pool's labels.")
-    return task.poison(labels, getattr(result, "ok", True) & (task.flippable | (labels == task.labels)).all())
+    result = as_poison(attack(key, graph, task, budget), len(task.labels), "A combined attack")
+    labels = jnp.asarray(result.labels)
+    kept = (task.flippable | (labels == task.labels)).all()
+    return task.poison(labels, result.ok & kept, first(result.reason, unless(kept, Reason.NOT_FLIPPABLE)))
 
 
-def sequence(first: Attack, second: Attack, share: float = 0.5) -> Attack:
+def sequence(first: Attack | str, second: Attack | str, share: ArrayLike = 0.5) -> Attack:
     """`first` with `share` of the budget, rounded down; then `second` on its result, with all that is left."""
-    if not 0 <= share <= 1:
-        raise InputError(f"share must be from 0 to 1, not {share}.")
-    part = Fraction(share).limit_denominator(10_000)
+    require_share(share=share)
+    parts = as_attack(first), as_attack(second)
+
+    def portion(budget: Any) -> Any:
+        if isinstance(share, jax.core.Tracer):  # rounding must not take 29% of 100 to 28
+            return jnp.floor(budget * share * (1 + 1e-6)).astype(jnp.int32)
+        exact = Fraction(float(share)).limit_denominator(10_000)  # type: ignore[arg-type]
+        return budget * exact.numerator // exact.denominator
 
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Any) -> Poison:
         first_key, second_key = jax.random.split(key)
-        early = _run(first, first_key, graph, task, budget * part.numerator // part.denominator)
+        early = _run(parts[0], first_key, graph, task, portion(budget))
         rest = task.replace(labels=early.labels, flippable=task.flippable & (early.labels == task.labels))
-        late = _run(second, second_key, graph, rest, jnp.maximum(budget - early.flips, 0))
-        return task.poison(late.labels, early.ok & late.ok)
+        late = _run(parts[1], second_key, graph, rest, jnp.maximum(budget - early.flips, 0))
+        return task.poison(late.labels, early.ok & late.ok, jnp.where(early.ok, late.reason, early.reason))
 
     return attack
 
@@ -47,31 +61,36 @@ def surrogate_accuracy(surrogate: surrogates.Surrogate) -> Score:
     @jax.jit
     @jax.default_matmul_precision("highest")
     def score(key: PRNGKeyArray, graph: Graph, task: Task, candidates: Int[Array, "candidates pool"]) -> Array:
-        influence = surrogate(graph, task.view)
-        accuracies = jax.lax.map(lambda labels: task.accuracy(influence @ task.one_hot(labels)), candidates)
-        return jnp.where(jnp.isfinite(influence).all(), accuracies, jnp.nan)
+        side_by_side = jnp.moveaxis(jax.vmap(task.one_hot)(candidates), 0, 1).reshape(len(task.labels), -1)
+        scores = surrogates.influence(surrogate, graph, task.view).apply(side_by_side)
+        accuracies = jax.vmap(task.accuracy, 1)(scores.reshape(graph.nodes, len(candidates), task.classes))
+        return jnp.where(jnp.isfinite(scores).all(), accuracies, jnp.nan)
 
     return score
 
 
-def strongest(*attacks: Attack, score: Score | None = None) -> Attack:
+def strongest(*attacks: Attack | str, score: Score | None = None) -> Attack:
     """Run each attack, and keep the poison with the lowest `score`: by default the NTK surrogate's accuracy."""
     if not attacks:
         raise InputError("strongest needs at least one attack.")
-    judge = score or surrogate_accuracy(surrogates.ntk())
+    parts, judge = list(map(as_attack, attacks)), score or surrogate_accuracy(surrogates.ntk())
 
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Any) -> Poison:
-        poisons = [_run(each, key, graph, task, budget) for each in attacks]
+        judge_key, *keys = jax.random.split(key, 1 + len(parts))
+        poisons = [_run(part, own, graph, task, budget) for part, own in zip(parts, keys, strict=True)]
         candidates = jnp.stack([poison.labels for poison in poisons])
-        scores = judge(jax.random.fold_in(key, 1), graph, task, candidates)
+        scores = judge(judge_key, graph, task, candidates)
         ok = jnp.array([poison.ok for poison in poisons]).all() & jnp.isfinite(scores).all()
-        return task.poison(candidates[scores.argmin()], ok)
+        return task.poison(candidates[scores.argmin()], ok, first(*(p.reason for p in poisons), Reason.NOT_FINITE))
 
     return attack
 
 
-def restricted(attack: Attack, nodes: Bool[Array, "nodes"] | Callable[[Graph, Task], Bool[Array, "pool"]]) -> Attack:
+def restricted(
+    attack: Attack | str, nodes: Bool[Array, "nodes"] | Callable[[Graph, Task], Bool[Array, "pool"]]
+) -> Attack:
     """`attack` on some nodes only: a mask over the graph, or `nodes(graph, task)`, a mask over the pool."""
+    part = as_attack(attack)
 
     def within(key: PRNGKeyArray, graph: Graph, task: Task, budget: Any) -> Poison:
         mask = jnp.asarray(nodes(graph, task) if callable(nodes) else nodes)
@@ -81,6 +100,6 @@ def restricted(attack: Attack, nodes: Bool[Array, "nodes"] | Callable[[Graph, Ta
                 f"restricted needs a boolean mask of length {size}, not {mask.dtype} of shape {mask.shape}."
             )
         allowed = task.flippable & (mask if callable(nodes) else mask[task.pool])
-        return _run(attack, key, graph, task.replace(flippable=allowed), budget)
+        return _run(part, key, graph, task.replace(flippable=allowed), budget)
 
     return within

@@ -5,19 +5,20 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from lp_jax.attacks.selection import cheapest_flips, top_k
-from lp_jax.attacks.targets import TargetRule, allowed_tiers, any_class
+from lp_jax import surrogates
+from lp_jax.attacks.selection import cheapest_flips
+from lp_jax.attacks.targets import FORBIDDEN, TargetRule, allowed_tiers, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.graph import Graph
-from lp_jax.surrogates import Surrogate
+from lp_jax.surrogates import Influence, Surrogate
+
+Q = Float[Array, "nodes pool"] | Influence
 
 
 @jax.default_matmul_precision("highest")
-def label_gradient(
-    influence: Float[Array, "nodes pool"], belief: Float[Array, "nodes classes"]
-) -> Float[Array, "pool classes"]:
-    """G = QᵀY_u, so that the objective is ⟨H, G⟩."""
-    return influence.T @ belief
+def label_gradient(influence: Q, belief: Float[Array, "nodes classes"]) -> Float[Array, "pool classes"]:
+    """G = QᵀY_u, so that the objective is ⟨H, G⟩. Q is an array or an operator."""
+    return influence.transpose(belief) if isinstance(influence, Influence) else influence.T @ belief
 
 
 def flip_costs(gradient: Float[Array, "pool classes"], labels: Int[Array, "pool"]) -> Float[Array, "pool classes"]:
@@ -26,17 +27,17 @@ def flip_costs(gradient: Float[Array, "pool classes"], labels: Int[Array, "pool"
 
 
 def fixed_target_costs(
-    influence: Float[Array, "nodes pool"],
+    influence: Q,
     labels: Float[Array, "pool classes"],
     targets: Float[Array, "pool classes"],
     belief: Float[Array, "nodes classes"],
 ) -> Float[Array, "pool"]:
-    """c_l = Σᵢⱼ Q_il P_lj R_ij, with P = Ỹ − Y_l and R = Y_u. All labels are one-hot."""
-    return (label_gradient(influence, belief) * (targets - labels)).sum(-1)
+    """c_l = Σᵢⱼ Q_il P_lj R_ij, with P = Ỹ − Y_l and R = Y_u: the `flip_costs` to the targets. Labels are one-hot."""
+    return (flip_costs(label_gradient(influence, belief), labels.argmax(-1)) * targets).sum(-1)
 
 
 def optimal_flips(
-    influence: Float[Array, "nodes pool"],
+    influence: Q,
     labels: Float[Array, "pool classes"],
     targets: Float[Array, "pool classes"],
     belief: Float[Array, "nodes classes"],
@@ -44,10 +45,11 @@ def optimal_flips(
 ) -> Bool[Array, "pool"]:
     """Proposition 1: for fixed targets, poison the nodes with the k smallest negative `fixed_target_costs`.
 
-    The mask has fewer than k nodes if fewer costs are negative.
+    It is `cheapest_flips` with one class open to each node. Fewer than k are chosen if fewer costs are negative.
     """
-    costs = fixed_target_costs(influence, labels, targets, belief)
-    return top_k(-costs, budget) & (costs < 0)
+    clean = jnp.argmax(labels, -1)
+    costs = flip_costs(label_gradient(influence, belief), clean)
+    return cheapest_flips(costs, jnp.where(targets > 0, 0, FORBIDDEN), clean, budget) != clean
 
 
 def linear(surrogate: Surrogate, targets: TargetRule = any_class) -> Attack:
@@ -59,9 +61,9 @@ def linear(surrogate: Surrogate, targets: TargetRule = any_class) -> Attack:
     @compiled
     @jax.default_matmul_precision("highest")
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        influence = surrogate(graph, task.view)
-        costs = flip_costs(label_gradient(influence, task.one_hot(task.belief)), task.labels)
-        tiers = allowed_tiers(targets, task, influence[task.pool] @ task.one_hot(task.labels))
+        influence = surrogates.influence(surrogate, graph, task.view)
+        costs = flip_costs(label_gradient(influence, task.one_hot(task.goal)), task.labels)
+        tiers = allowed_tiers(targets, task, influence.square() @ task.one_hot(task.labels))
         return task.poison(cheapest_flips(costs, tiers, task.labels, budget), jnp.isfinite(costs).all())
 
     return attack

@@ -1,6 +1,6 @@
 """Outer losses: `loss(key, logits, task)` is what a meta attack minimises, averaged over the targets."""
 
-from collections.abc import Callable
+import typing
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,17 @@ from lp_jax.attacks.task import Task
 from lp_jax.errors import require_positive
 
 Logits = Float[Array, "nodes classes"]
-OuterLoss = Callable[[PRNGKeyArray, Logits, Task], Float[Array, ""]]
+
+
+class OuterLoss(typing.Protocol):
+    """What a meta attack minimises, given the trained model's logits."""
+
+    def __call__(self, key: PRNGKeyArray, logits: Logits, task: Task, /) -> Float[Array, ""]: ...
 
 
 def at_belief(values: Logits, task: Task) -> Float[Array, ""]:
     """The mean over the targets of each one's value for the class that the attacker believes in."""
-    return (values * task.one_hot(task.belief)).sum() / jnp.maximum(task.targets.sum(), 1)
+    return (values * task.one_hot(task.goal)).sum() / jnp.maximum(task.targets.sum(), 1)
 
 
 def accuracy_loss(temperature: float = 1.0, hard: bool = True) -> OuterLoss:
@@ -35,6 +40,6 @@ def margin_loss() -> OuterLoss:
 
     def loss(key: PRNGKeyArray, logits: Logits, task: Task) -> Float[Array, ""]:
         chances = jax.nn.softmax(logits)
-        return at_belief(chances - (chances * (1 - task.one_hot(task.belief))).max(-1, keepdims=True), task)
+        return at_belief(chances - (chances * (1 - task.one_hot(task.goal))).max(-1, keepdims=True), task)
 
     return loss

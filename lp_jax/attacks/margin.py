@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from lp_jax import surrogates
-from lp_jax.attacks.linear import flip_costs
+from lp_jax.attacks.linear import Q, flip_costs
 from lp_jax.attacks.selection import cheapest_flips
 from lp_jax.attacks.targets import FORBIDDEN, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import require_positive
+from lp_jax.errors import require_count, require_positive
 from lp_jax.graph import Graph
-from lp_jax.surrogates import Surrogate
+from lp_jax.surrogates import Influence, Surrogate
 
 # The objective is a mean over the targets, and this many estimate it well enough.
 SAMPLE = 4096
@@ -38,7 +38,7 @@ def _swaps(costs: Float[Array, "pool classes"], task: Task, budget: Array, count
 @jax.default_matmul_precision("highest")
 def frank_wolfe(
     key: PRNGKeyArray,
-    influence: Float[Array, "nodes pool"],
+    influence: Q,
     task: Task,
     budget: Int[Array, ""],
     temperature: Float[Array, ""] | float = TEMPERATURE,
@@ -51,9 +51,10 @@ def frank_wolfe(
     mean gap between a target's two highest clean scores, so it suits any scale and class count.
     """
     rows = jnp.lexsort((jax.random.bits(key, task.belief.shape, jnp.uint32), ~task.targets))[:SAMPLE]
-    influence, allowed = influence[rows], any_class(task)
+    allowed = any_class(task)
+    influence = influence.rows(rows) if isinstance(influence, Influence) else influence[rows]
     # Classes run along the first axis, so that the softmax is over long rows.
-    share = task.one_hot(task.belief[rows]).T / jnp.maximum(task.targets[rows].sum(), 1)
+    share = task.one_hot(task.goal[rows]).T / jnp.maximum(task.targets[rows].sum(), 1)
     top = jax.lax.top_k(influence @ task.one_hot(task.labels), 2)[0]
     gap = share.sum(0) @ (top[:, 0] - top[:, 1])
     scaled = influence.T / (temperature * jnp.where(gap > 0, gap, 1))
@@ -85,12 +86,14 @@ def margin(
     The linear objective keeps pushing nodes that are already wrong, or cannot be turned; this one does not.
     It starts from the clean labels, and from the swap of each of the `pairs` most promising pairs of classes.
     """
-    require_positive(temperature=temperature, steps=steps, pairs=pairs)
+    require_positive(temperature=temperature, steps=steps)
+    require_count(pairs=pairs)
     model = surrogate or SURROGATE
 
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        labels, values = frank_wolfe(key, model(graph, task.view), task, budget, temperature, steps, pairs)
+        influence = surrogates.influence(model, graph, task.view)
+        labels, values = frank_wolfe(key, influence, task, budget, temperature, steps, pairs)
         return task.poison(labels[0], jnp.isfinite(values).all())
 
     return attack

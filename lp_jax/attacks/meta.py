@@ -1,6 +1,6 @@
 """Meta attacks: gradient descent on the labels, through the training of a model (Lingam et al., ICLR 2024)."""
 
-from collections.abc import Callable
+import typing
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -15,33 +15,41 @@ from lp_jax.attacks.relaxations import soft_top_k, straight_through
 from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import FORBIDDEN, TargetRule, Tiers, allowed_tiers, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import InputError, require_positive
+from lp_jax.errors import InputError, require_count, require_positive
 from lp_jax.graph import Graph
-from lp_jax.victims import Victim, from_module
+from lp_jax.registry import as_victim
+from lp_jax.victims import Victim
+from lp_jax.victims.preparation import make_ready
 
 SoftLabels = Float[Array, "pool classes"]
-Learner = Callable[[PRNGKeyArray, Graph, Task, SoftLabels], Logits]
+
+
+class Learner(typing.Protocol):
+    """Every node's logits after a training on soft labels, differentiable in them."""
+
+    def __call__(self, key: PRNGKeyArray, graph: Graph, task: Task, labels: SoftLabels, /) -> Logits: ...
 
 
 def unrolled_training(
-    model: type[nn.Module] | nn.Module | Victim = models.GCN,
+    model: type[nn.Module] | nn.Module | Victim | str = models.GCN,
     optimiser: optax.GradientTransformation | None = None,
     steps: int = 15,
 ) -> Learner:
     """`learner(key, graph, task, labels)`: every node's logits after training on the soft labels of `task.training`.
 
     The model is a flax module, or a victim: then its own network and loss are trained, in their default
-    configuration, and the graph is the one that it has prepared. The key fixes the initial weights, and there is no
-    dropout. The default optimiser is Adam (0.01, decay 5e-4, `eps_root` 1e-8).
+    configuration; if it prepares its graph on the host, give the attack that graph. The key fixes the initial
+    weights, and there is no dropout. The default optimiser is Adam (0.01, decay 5e-4, `eps_root` 1e-8).
     """
-    require_positive(steps=steps)
+    require_count(steps=steps)
     inner = models.adam(0.01, 5e-4, eps_root=1e-8) if optimiser is None else optimiser
-    victim = model if isinstance(model, Victim) else from_module(model)
+    victim = as_victim(model)
     if (objective := victim.objective) is None:
         raise InputError("A meta attack cannot differentiate through a victim without an `objective`. Use `adaptive`.")
 
     def learner(key: PRNGKeyArray, graph: Graph, task: Task, labels: SoftLabels) -> Logits:
-        problem = objective(key, graph, task.view, labels, task.training, victim.grid[0])
+        graph, view, unready = make_ready(victim, graph, task.view)
+        problem = objective(key, graph, view, labels * jnp.where(unready, jnp.nan, 1), task.training, victim.grid[0])
         return problem.logits(models.unroll(lambda params: problem.loss(params, None), inner, problem.params, steps))
 
     return learner
@@ -113,7 +121,7 @@ def meta(
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         model_key, score_key, logit_key, loop_key = jax.random.split(key, 4)
         clean, task = task.one_hot(task.labels), task.replace(flippable=task.flippable & task.training)
-        tiers = allowed_tiers(targets, task, surrogates.sgc()(graph, task.view)[task.pool] @ clean)
+        tiers = allowed_tiers(targets, task, surrogates.influence(surrogates.sgc(), graph, task.view).square() @ clean)
         open_to = tiers == tiers.min(-1, keepdims=True)
 
         def objective(variables: PyTree, key: PRNGKeyArray) -> tuple[Array, tuple[Array, Array]]:

@@ -8,7 +8,7 @@ from lp_jax import surrogates
 from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import FORBIDDEN
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import InputError, require_positive
+from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph
 from lp_jax.surrogates import Surrogate
 
@@ -20,7 +20,7 @@ def mg(model: Surrogate | None = None, reference: Surrogate | None = None, round
     the clean labels, to the last class. M is `model` (by default label propagation, which needs N × N
     arrays) and P is `reference` (by default Â¹⁰).
     """
-    require_positive(rounds=rounds)
+    require_count(rounds=rounds)
     model, reference = model or surrogates.label_propagation(), reference or surrogates.pagerank(10, 0.0)
     if model is reference:
         raise InputError("mg needs two different surrogates: with M = P its first gradient is zero.")
@@ -28,13 +28,13 @@ def mg(model: Surrogate | None = None, reference: Surrogate | None = None, round
     @compiled
     @jax.default_matmul_precision("highest")
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        influence, last = model(graph, task.view), task.classes - 1
-        wanted = reference(graph, task.view) @ task.one_hot(task.labels)
+        influence, last = surrogates.influence(model, graph, task.view), task.classes - 1
+        wanted = surrogates.influence(reference, graph, task.view).apply(task.one_hot(task.labels))
         tiers = jnp.where(task.flippable & task.training & (task.labels != last), 0, FORBIDDEN)
         labels = task.labels
         for _ in range(rounds):
             current = task.one_hot(labels)
-            gradient = -influence.T @ (task.targets[:, None] * (influence @ current - wanted))
+            gradient = -influence.transpose(task.targets[:, None] * (influence.apply(current) - wanted))
             labels = jnp.where(top_k((gradient * current).sum(-1), budget, tiers), last, task.labels)
         return task.poison(labels, jnp.isfinite(gradient).all())
 

@@ -1,14 +1,15 @@
 """Label noise from a transition matrix, and Proposition 2's Bayes accuracy."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from lp_jax.attacks.selection import top_k
-from lp_jax.attacks.targets import FORBIDDEN
+from lp_jax.attacks.relaxations import k_subset
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import InputError
+from lp_jax.errors import InputError, require_count, require_name
 from lp_jax.graph import Graph
 
 Transition = Float[np.ndarray | Array, "classes classes"]
@@ -30,6 +31,18 @@ def bayes_accuracy(posterior: Float[Array, "points classes"], transition: Transi
     return jnp.take_along_axis(jnp.asarray(posterior), predicted[:, None], 1).mean()
 
 
+def _moves(allowed: int | Transition, task: Task) -> Float[Array, "pool classes"]:
+    """For each label, its row of the transition matrix without the diagonal."""
+    if not np.ndim(allowed):
+        require_count(allowed=allowed)
+        allowed = transition_matrix(task.classes, int(allowed), 1.0)
+    matrix: Any = allowed if isinstance(allowed, jax.core.Tracer) else np.asarray(allowed)
+    wrong = isinstance(matrix, np.ndarray) and ((matrix < 0).any() or not np.allclose(matrix.sum(-1), 1))
+    if matrix.shape != (task.classes,) * 2 or wrong:
+        raise InputError(f"A transition matrix is {task.classes} × {task.classes}, with rows of probabilities.")
+    return jnp.asarray(matrix * (1 - np.eye(task.classes)), jnp.float32)[task.labels]
+
+
 def noise(allowed: int | Transition = 1) -> Attack:
     """k flips drawn from a transition matrix, or from `transition_matrix` with s = `allowed` classes.
 
@@ -38,13 +51,29 @@ def noise(allowed: int | Transition = 1) -> Attack:
 
     @compiled
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
-        matrix = np.asarray(allowed if np.ndim(allowed) else transition_matrix(task.classes, int(allowed), 1.0))
-        if matrix.shape != (task.classes,) * 2 or (matrix < 0).any() or not np.allclose(matrix.sum(1), 1):
-            raise InputError(f"A transition matrix is {task.classes} × {task.classes}, with rows of probabilities.")
         node_key, class_key = jax.random.split(key)
-        moves = jnp.asarray(matrix * (1 - np.eye(task.classes)), jnp.float32)[task.labels]
-        luck = jnp.log(moves.sum(1)) + jax.random.gumbel(node_key, task.labels.shape, jnp.float32)
-        chosen = top_k(luck, budget, jnp.where(task.flippable & moves.any(1), 0, FORBIDDEN))
+        moves = _moves(allowed, task)
+        chosen = k_subset(jnp.log(moves.sum(1) * task.flippable), budget, key=node_key) > 0
         return task.poison(jnp.where(chosen, jax.random.categorical(class_key, jnp.log(moves)), task.labels))
 
+    return attack
+
+
+def independent_noise(to: str = "uniform") -> Attack:
+    """Each flippable label changes on its own, as in the literature on label noise.
+
+    The budget is the expected number of flips, so the harness does not cap it. A label goes to any other class
+    ("uniform"), or to the "next" or "previous" one, cyclically.
+    """
+    require_name("kind of noise", to, ("uniform", "next", "previous"))
+
+    @compiled
+    def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
+        node_key, class_key = jax.random.split(key)
+        shape = task.labels.shape
+        chosen = task.flippable & (jax.random.uniform(node_key, shape, jnp.float32) * task.flippable.sum() < budget)
+        shift = {"next": 1, "previous": -1}.get(to) or jax.random.randint(class_key, shape, 1, task.classes, jnp.int32)
+        return task.poison(jnp.where(chosen, (task.labels + shift) % task.classes, task.labels))
+
+    vars(attack)["uncapped"] = True
     return attack

@@ -9,23 +9,24 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.targets import class_pairs
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
-from lp_jax.errors import require_positive
+from lp_jax.errors import require_count, require_positive
 from lp_jax.graph import Graph, View
 from lp_jax.graph.sparse import map_entries
-from lp_jax.surrogates.kernels import by_blocks, indicators
+from lp_jax.surrogates.blocks import by_blocks, indicators
 from lp_jax.surrogates.propagation import harmonic_influence
 from lp_jax.surrogates.ridge import ridge_influence
 
-Influence = Callable[[Graph, View, Bool[Array, "nodes"]], Float[Array, "nodes pool"]]
-# The soft predictions, the believed labels (±1, and 0 for other nodes) and the flip probabilities α.
+PairInfluence = Callable[[Graph, View, Bool[Array, "nodes"]], Float[Array, "nodes pool"]]
+# The soft predictions, the targets' believed labels (±1, and 0 for other nodes) and the flip probabilities α.
 PairLoss = Callable[[Float[Array, "nodes"], Float[Array, "nodes"], Float[Array, "pool"]], Float[Array, ""]]
 
 
 def _pairwise(
-    influence_of: Influence, loss: PairLoss, sharpness: Sequence[float], temperature: float, steps: int, rate: float
+    influence_of: PairInfluence, loss: PairLoss, sharpness: Sequence[float], temperature: float, steps: int, rate: float
 ) -> Attack:
     """Attack the most frequent pair of classes, then the next pair with what is left of the budget."""
-    require_positive(steps=steps, rate=rate)
+    require_count(steps=steps)
+    require_positive(rate=rate)
 
     @compiled
     @jax.default_matmul_precision("highest")
@@ -35,10 +36,12 @@ def _pairwise(
         def attack_pair(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             index, labels, ok = state
             first, second = pairs[index]
-            own, belief = ((y == first).astype(dtype) - (y == second) for y in (labels, task.belief))
+            own, believed, belief = (
+                (y == first).astype(dtype) - (y == second) for y in (labels, task.belief, task.goal)
+            )
             free = task.flippable & task.training & (own != 0) & (labels == task.labels)
             left = budget - (labels != task.labels).sum()
-            influence = influence_of(graph, task.view, (belief != 0).at[task.pool].set(own != 0))
+            influence = influence_of(graph, task.view, (believed != 0).at[task.pool].set(own != 0))
             noise = jax.random.logistic(jax.random.fold_in(key, index), (steps, len(own)), dtype)
 
             def search(tau: Array) -> tuple[Array, Array, Array]:

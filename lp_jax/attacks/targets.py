@@ -4,7 +4,7 @@ A rule is `rule(task, scores) -> tiers`, where `scores` are a clean surrogate's 
 says when flipping node l to class t is considered: all of tier 0 before any of tier 1, and `FORBIDDEN` never.
 """
 
-from collections.abc import Callable
+import typing
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -14,7 +14,12 @@ from lp_jax.attacks.task import Task
 FORBIDDEN = 2**20
 Scores = Float[Array, "pool classes"]
 Tiers = Int[Array, "pool classes"]
-TargetRule = Callable[[Task, Scores], Tiers]
+
+
+class TargetRule(typing.Protocol):
+    """The tier of each flip, given a clean surrogate's scores for the pool."""
+
+    def __call__(self, task: Task, scores: Scores, /) -> Tiers: ...
 
 
 def any_class(task: Task, scores: Scores | None = None) -> Tiers:
@@ -31,9 +36,9 @@ def fixed(task: Task, scores: Scores) -> Tiers:
 def class_pairs(task: Task) -> Int[Array, "pairs 2"]:
     """Classes two by two, from the most frequent in the attacker's belief (ties to the lower index).
 
-    An odd class out is paired with the one before it.
+    The targets are counted first, then all test nodes. An odd class out is paired with the one before it.
     """
-    order = jnp.argsort(-task.one_hot(task.belief).sum(0), stable=True)
+    order = jnp.lexsort((-task.one_hot(task.belief).sum(0), -task.one_hot(task.goal).sum(0)))
     first = jnp.minimum(jnp.arange(0, task.classes, 2), task.classes - 2)
     return jnp.stack([order[first], order[first + 1]], 1)
 

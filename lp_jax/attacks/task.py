@@ -1,17 +1,22 @@
 """What an attack is given, and what it returns."""
 
 import functools
+import typing
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.reasons import Code, Reason, first, refuse, unless
+from lp_jax.victims import Victim
 
 
 class Poison(struct.PyTreeNode):
@@ -19,12 +24,14 @@ class Poison(struct.PyTreeNode):
 
     Attributes:
         flips: how many differ from the task's. It may be less than the budget.
-        ok: false after a numerical failure; the labels then mean nothing.
+        ok: false after a failure; the labels then mean nothing.
+        reason: why, as a `Reason`.
     """
 
     labels: Int[Array, "pool"]
     flips: Int[Array, ""] | None = None
     ok: Bool[Array, ""] | bool = True
+    reason: Code | int = Reason.NONE.value
 
 
 class Task(struct.PyTreeNode):
@@ -34,6 +41,7 @@ class Task(struct.PyTreeNode):
         labels: the pool's labels, Y_l.
         flippable: which of them may be changed.
         belief: the attacker's Y_u: a class for each test node, and -1 for every other node.
+        aim: in a targeted attack, the nodes that it is aimed at.
     """
 
     view: View
@@ -41,6 +49,7 @@ class Task(struct.PyTreeNode):
     flippable: Bool[Array, "pool"]
     belief: Int[Array, "nodes"]
     classes: int = struct.field(pytree_node=False)
+    aim: Bool[Array, "nodes"] | None = None
 
     @property
     def pool(self) -> Int[Array, "pool"]:
@@ -53,8 +62,13 @@ class Task(struct.PyTreeNode):
 
     @property
     def targets(self) -> Bool[Array, "nodes"]:
-        """The test nodes, which the attacker wants misclassified."""
-        return self.belief >= 0
+        """The test nodes that the attacker wants misclassified: all of them, unless it has an aim."""
+        return self.goal >= 0
+
+    @property
+    def goal(self) -> Int[Array, "nodes"]:
+        """The belief about the targets, and -1 for every other node. An objective is built on this."""
+        return self.belief if self.aim is None else jnp.where(self.aim, self.belief, -1)
 
     def one_hot(self, labels: Int[Array, "n"]) -> Float[Array, "n classes"]:
         """One row for each label; all zero for -1."""
@@ -62,23 +76,52 @@ class Task(struct.PyTreeNode):
 
     def accuracy(self, scores: Float[Array, "nodes classes"]) -> Float[Array, ""]:
         """The share of the targets whose highest score is the class that the attacker believes in."""
-        return (scores.argmax(-1) == self.belief).sum() / jnp.maximum(self.targets.sum(), 1)
+        return (scores.argmax(-1) == self.goal).sum() / jnp.maximum(self.targets.sum(), 1)
 
-    def poison(self, labels: Int[Array, "pool"], ok: ArrayLike = True) -> Poison:
-        """These labels as a result, with their flips counted."""
-        return Poison(labels.astype(self.labels.dtype), (labels != self.labels).sum(dtype=jnp.int32), jnp.asarray(ok))
+    def poison(self, labels: Int[Array, "pool"], ok: ArrayLike = True, reason: ArrayLike = Reason.NOT_FINITE) -> Poison:
+        """These labels as a result, with their flips counted. `reason` applies if it is not `ok`."""
+        flips = (labels != self.labels).sum(dtype=jnp.int32)
+        return Poison(labels.astype(self.labels.dtype), flips, jnp.asarray(ok), unless(ok, reason))
 
 
-Attack = Callable[[PRNGKeyArray, Graph, Task, Any], Poison]
+def as_poison(result: Any, size: int, who: str) -> Poison:
+    """What an attack returned, as a `Poison` of `size` integer labels."""
+    labels: Any = getattr(result, "labels", result)
+    labels = labels if isinstance(labels, jax.Array) else np.asarray(labels)
+    if labels.shape != (size,) or labels.dtype.kind not in "iu":
+        raise InputError(
+            f"{who} is refused: it returned {labels.dtype} of shape {labels.shape}, not {size} integer labels."
+        )
+    return Poison(labels, None, getattr(result, "ok", True), getattr(result, "reason", 0))
+
+
+class Attack(typing.Protocol):
+    """Changes at most `budget` of the flippable labels, and returns a `Poison`, or just the pool's labels."""
+
+    def __call__(self, key: PRNGKeyArray, graph: Graph, task: Task, budget: Any, /) -> Poison: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Aimed:
+    """An attack that `evaluate` makes anew for each victim, by `make(victim)`. It gets the victim's prepared graph."""
+
+    make: Callable[[Victim], Attack]
 
 
 def compiled(function: Attack) -> Attack:
     """Decorate a traceable attack: check its arguments, compile it, and make it cheap to `vmap` on a CPU."""
-    fast = jax.jit(loop_on_cpu(function))
+    looped = loop_on_cpu(function)
+
+    @jax.jit
+    def fast(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""], foreign: Code) -> Any:
+        result = looped(key, graph, task, budget)
+        if not isinstance(result, Poison):  # bare labels can say that they are void only by being no class
+            return jnp.where(foreign, -1, result)
+        return result.replace(ok=result.ok & (foreign == 0), reason=first(foreign, result.reason))
 
     @functools.wraps(function)
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""] | int) -> Poison:
-        task.view.check(graph)
+        foreign = refuse(task.view.check(graph), "The attack")
         if isinstance(budget, str) or jnp.ndim(budget) or not jnp.issubdtype(jnp.result_type(budget), jnp.integer):
             raise InputError(
                 f"An attack's budget is one whole number of flips, not {budget!r}. "
@@ -86,6 +129,6 @@ def compiled(function: Attack) -> Attack:
             )
         if not isinstance(budget, jax.core.Tracer) and not 0 <= budget <= len(task.labels):
             raise InputError(f"The budget must be from 0 to the pool's size, {len(task.labels)}, not {budget}.")
-        return fast(key, graph, task, jnp.asarray(budget, jnp.int32))
+        return fast(key, graph, task, jnp.asarray(budget, jnp.int32), foreign)
 
     return attack

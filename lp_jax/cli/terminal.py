@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from rich import box, progress
@@ -11,8 +12,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from lp_jax.errors import TidyWarning
+
 if TYPE_CHECKING:
-    from lp_jax.study.tables import Table
+    from lp_jax.results.tables import Table
 
 
 def plain(text: object) -> str:
@@ -30,9 +33,24 @@ class _Messages(logging.Handler):
         say(record.getMessage())
 
 
-def tell_warnings() -> None:
-    """Say at once what the library logs, such as a cell that has failed."""
-    logging.getLogger("lp_jax").handlers = [_Messages()]
+@contextlib.contextmanager
+def messages() -> Iterator[None]:
+    """Say at once, and plainly, what the library logs or warns of: a cell that has failed, a graph that was tidied."""
+    logger, handler = logging.getLogger("lp_jax"), _Messages()
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings(action="always", category=TidyWarning):
+            warnings.showwarning = lambda message, *_: say(message)  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def print_list(title: str, entries: Mapping[str, object]) -> None:
+    """Names, each with a few words."""
+    print(f"{title}:")
+    for name, about in entries.items():
+        print(plain(f"  {name:<20} {about}").rstrip())
 
 
 def show(table: "Table") -> None:

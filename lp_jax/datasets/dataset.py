@@ -2,16 +2,44 @@
 
 import functools
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+import scipy.sparse as sp
+from jaxtyping import Bool, Int
 
+from lp_jax.datasets.divisions import Division
+from lp_jax.errors import InputError
 from lp_jax.graph import Graph, to_scipy
 
 Name = int | float | str
+
+
+def content_hash(graph: Graph, features: sp.csr_array, labels: Int[np.ndarray, "nodes"]) -> str:
+    """A digest of a graph's edges, and of these features and labels."""
+    links, features = to_scipy(graph.adjacency), features.astype(np.float32)
+    features.eliminate_zeros()
+    features.sort_indices()
+    digest = hashlib.sha256(f"{features.shape[0]} {features.shape[1]} {links.nnz}".encode())
+    for part in (links.indptr, links.indices, features.indptr, features.indices, labels):
+        digest.update(part.astype("<i8").data)
+    digest.update(features.data.astype("<f4").data)
+    return digest.hexdigest()[:16]
+
+
+def spelling(value: Any) -> str:
+    """An id or a class as files are matched by it: 7, 7.0 and "7" are one name, and "007" is another."""
+    whole = isinstance(value, float) and value.is_integer()
+    return unicodedata.normalize("NFC", str(int(value) if whole else value).strip())
+
+
+def in_words(tidied: Mapping[str, Any]) -> str:
+    """What was tidied, on one line."""
+    amounts = (", ".join(value) if isinstance(value, list) else value for value in tidied.values())
+    return "; ".join(f"{what.replace('_', ' ')}: {amount}" for what, amount in zip(tidied, amounts, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +53,9 @@ class Dataset:
         class_names: each class as the source spells it.
         tidied: what was changed on the way in, with counts.
         pool: the source's own pool, if that is to be used in place of random ones.
+        divisions: the source's own training, validation and test nodes.
+        undivided: if it has none that can be used, why.
+        aliases: for its `graph_hash`, the other hashes under which a poison file may know the same source.
     """
 
     name: str
@@ -34,16 +65,34 @@ class Dataset:
     class_names: tuple[Name, ...]
     tidied: Mapping[str, Any]
     pool: Int[np.ndarray, "pool"] | None = field(default=None, repr=False)
+    divisions: tuple[Division, ...] = field(default=(), repr=False)
+    undivided: str = field(default="", repr=False)
+    aliases: Mapping[str, set[str]] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def graph_hash(self) -> str:
         """A digest of the edges, features and labels, whichever kind of file they came from."""
-        links, features = to_scipy(self.graph.adjacency), to_scipy(self.graph.features)
-        digest = hashlib.sha256(f"{features.shape[0]} {features.shape[1]} {links.nnz}".encode())
-        for part in (links.indptr, links.indices, features.indptr, features.indices, self.labels):
-            digest.update(part.astype("<i8").data)
-        digest.update(features.data.astype("<f4").data)
-        return digest.hexdigest()[:16]
+        return content_hash(self.graph, to_scipy(self.graph.features), self.labels)
+
+    def labelled_ids(self) -> dict[str, int]:
+        """Each labelled node by the `spelling` of its id."""
+        return {spelling(name): node for node, name in enumerate(self.ids.tolist()) if self.labels[node] >= 0}
+
+    def is_known_as(self, graph_hash: str) -> bool:
+        """Whether a poison with this hash was made for this source."""
+        return graph_hash in (self.graph_hash, *self.aliases.get(self.graph_hash, ()))
+
+    def own_divisions(self) -> tuple[Division, ...]:
+        """`divisions`, or an error that says why there are none."""
+        if not self.divisions:
+            raise InputError(self.undivided or f"{self.name} has no division of its own. Use random splits.")
+        return self.divisions
+
+    def test_nodes(self, pool: Int[np.ndarray, "pool"]) -> Bool[np.ndarray, "nodes"]:
+        """The source's test nodes if this is the source's pool; otherwise all labelled nodes outside it."""
+        own = (division.test for division in self.divisions if np.array_equal(division.pool, np.sort(pool)))
+        test = next(own, np.setdiff1d(np.flatnonzero(self.labels >= 0), pool))
+        return np.isin(np.arange(len(self.labels)), test)
 
     def describe(self) -> dict[str, Any]:
         """Sizes, class counts, homophily (the share of edges within a class) and what was tidied."""
@@ -61,6 +110,7 @@ class Dataset:
             "homophily": round(float((ends[0] == ends[1])[known].mean()), 4) if known.any() else None,
             "class_counts": {str(name): int(count) for name, count in zip(self.class_names, counts, strict=True)},
             "own_pool": None if self.pool is None else len(self.pool),
+            "own_divisions": len(self.divisions) or None,
             "graph_hash": self.graph_hash,
             "tidied": dict(self.tidied),
         }

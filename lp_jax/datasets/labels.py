@@ -1,5 +1,6 @@
 """Labels in any usual form, as class numbers."""
 
+import collections
 import math
 import re
 import unicodedata
@@ -78,9 +79,23 @@ def read_labels(raw: Raw) -> list[Name | None]:
     return [_name(raw, row, value) for row, value in enumerate(_column(raw).tolist())]
 
 
+def _require_classes(raw: Raw, labels: list[Name | None]) -> None:
+    """Refuse labels that are a measurement or a name, and not a class."""
+    counts = collections.Counter(name for name in labels if name is not None)
+    fractions = [name for name in counts if (_number(name) or 0) % 1]
+    alone = sum(count == 1 for count in counts.values())
+    if (fractions and len(counts) > 10) or (len(counts) > 20 and alone > len(counts) / 2):
+        cause = (
+            f"{counts.total()} labels have {len(counts)} different values, such as {[*fractions, *counts][0]!r}, "
+            "so they look continuous, or like names, and not like classes"
+        )
+        raise raw.fault("labels", cause, "Group them into classes, and give those as whole numbers or words")
+
+
 def number_classes(raw: Raw, labels: list[Name | None]) -> tuple[Int[np.ndarray, "nodes"], tuple[Name, ...]]:
     """Class numbers from 0 (-1 for none) and their names: numbers by value, then text by the alphabet."""
     names = [name for name in dict.fromkeys(labels) if name is not None]
+    _require_classes(raw, labels)
     require_size(raw.place("labels"), classes=len(names))
     seen: dict[float | str, Name] = {}
     for name in names:

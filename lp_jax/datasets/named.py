@@ -61,6 +61,8 @@ SOURCES = dict(
         _source("minesweeper", _HETERO, "Platonov et al. 2023"),
     ]
 )
+# The rows of ind.pubmed.y, which is not downloaded: that many nodes train in the public split.
+PUBMED_TRAINING = 60
 NAMES = ("synthetic", *SOURCES)
 # The paper uses these too. No checksum of theirs has been confirmed, so they are not downloaded.
 BY_PATH = {

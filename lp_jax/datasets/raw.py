@@ -1,6 +1,7 @@
 """A graph as its source holds it, before any check."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +22,9 @@ class Raw:
     Attributes:
         edges: an adjacency matrix, dense or sparse, node numbers as E × 2 or 2 × E, or `Ends`.
         ids: the nodes' names, if they are not their row numbers.
-        pool: a mask of the source's training and validation nodes, if it has any.
-        places: for messages, where "edges", "features", "labels", "ids" and "pool" came from.
+        columns: the features' names, if they are not their column numbers.
+        masks: reads the source's masks or lists of training, validation and test nodes, by their keys.
+        places: for messages, where "edges", "features", "labels", "ids" and "masks" came from.
         notes: what the reader left out, for `Dataset.tidied`.
     """
 
@@ -31,7 +33,8 @@ class Raw:
     labels: Any
     weights: Any = None
     ids: Sequence[Any] | None = None
-    pool: Any = None
+    columns: Sequence[str] | None = None
+    masks: Callable[[], Mapping[str, Any]] = dict
     places: Mapping[str, str] = field(default_factory=dict)
     notes: Mapping[str, Any] = field(default_factory=dict)
 
@@ -44,3 +47,18 @@ class Raw:
 
     def fault(self, part: str, cause: str, remedy: str) -> InputError:
         return InputError(f"{self.place(part)}: {cause}. {remedy}.")
+
+
+@contextlib.contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Turn whatever a damaged file makes a library raise into a message that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0][:300] or type(error).__name__
+        raise InputError(
+            f"{place}: cannot be read ({cause}). It may be cut short, or be another kind of file, such as a "
+            "web page saved in place of a download. Download or save it again, as plain numbers."
+        ) from error

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.datasets.raw import Ends, Raw
-from lp_jax.datasets.tidy import tidy
+from lp_jax.datasets.tidy import Options, tidy
 from lp_jax.errors import require_positive
 
 
@@ -53,4 +53,9 @@ def synthetic(
         place = np.where(random.random(place.shape) < signal, (labels[:, None] + place) / classes, place)
         where = np.arange(nodes).repeat(words), (place * features).astype(int).ravel()
         values = (sp.csr_array((np.ones(place.size), where), shape=(nodes, features)) > 0).astype(np.float32)
-    return dataclasses.replace(tidy(Raw(Ends(edges), values, labels), "synthetic"), tidied={})
+    return dataclasses.replace(
+        tidy(Raw(Ends(edges), values, labels), "synthetic", Options(raw_features=True)),
+        tidied={},
+        undivided="",
+        aliases={},
+    )

@@ -1,20 +1,44 @@
 """From what a source holds to a `Dataset`. Every source passes through here, and so through the same checks."""
 
+import dataclasses
+import itertools
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from jaxtyping import Bool
 from scipy.sparse.csgraph import connected_components
 
-from lp_jax.datasets.dataset import Dataset
+from lp_jax.datasets.dataset import Dataset, content_hash, in_words
+from lp_jax.datasets.divisions import read_divisions
+from lp_jax.datasets.features import require_no_ids, rescale, scaled_as_a_whole
 from lp_jax.datasets.labels import number_classes, read_labels
 from lp_jax.datasets.limits import require_size
 from lp_jax.datasets.raw import Ends, Raw
+from lp_jax.errors import InputError, TidyWarning
 from lp_jax.graph import make_graph
 
-# Row norms that the victims' learning rates and float32 kernels suit, and the one that others are brought to.
-USUAL_NORMS, GOOD_NORM = (2**-5, 2**8), 4
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How to tidy; `load` says what each does. `drop` is in lower case, as the names of columns are."""
+
+    largest_component: bool = False
+    binarise: bool = False
+    own_pool: bool = False
+    drop: Sequence[str] = ()
+    raw_features: bool = False
+
+
+AS_IT_IS = Options()
+
+
+def column_names(columns: str | int | Sequence[str | int]) -> tuple[str, ...]:
+    """One column or several, by name or by number, as `Options.drop` holds them."""
+    return tuple(str(name).strip().lower() for name in np.atleast_1d(np.array(columns, object)))
 
 
 def _numeric(raw: Raw, part: str, values: Any) -> Any:
@@ -43,6 +67,8 @@ def _edge_list(raw: Raw, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     listed = isinstance(raw.edges, Ends)
     edges = _numeric(raw, "edges", raw.edges.rows if listed else raw.edges)
     if edges.shape == (nodes, nodes) and not listed:
+        if raw.weights is not None:
+            raise raw.fault("edges", "an adjacency matrix holds its own weights", "Give weights only with a list")
         matrix = sp.coo_array(edges)
         return np.stack(matrix.coords, 1), matrix.data
     if sp.issparse(edges) or (edges.size and (edges.ndim != 2 or 2 not in edges.shape)):
@@ -105,54 +131,75 @@ def _features(raw: Raw, nodes: int) -> sp.csr_array | None:
     return matrix
 
 
-def _rescale(features: sp.csr_array, tidied: dict[str, Any]) -> None:
-    """Multiply by a power of two, which changes no ratio, if the scale is far from what training needs."""
-    if largest := abs(features.data).max(initial=0):
-        rows = np.count_nonzero(np.diff(features.indptr))
-        exponent = np.log2(largest) + np.log2(((features.data / largest) ** 2).sum() / rows) / 2
-        if not np.log2(USUAL_NORMS[0]) <= exponent <= np.log2(USUAL_NORMS[1]):
-            power = tidied["features_multiplied_by_2_to_the"] = round(np.log2(GOOD_NORM) - exponent)
-            features.data = np.ldexp(features.data, power)
+def _dropped(raw: Raw, names: list[str], drop: Sequence[str]) -> Bool[np.ndarray, "columns"]:
+    if unknown := [name for name in drop if name not in names]:
+        known = ", ".join(names[:12]) + ", …" * (len(names) > 12) or "none"
+        raise raw.fault("features", f"there is no feature {unknown[0]!r} to drop", f"The features are: {known}")
+    return np.isin(names, drop)
 
 
-def _pool(raw: Raw, nodes: int) -> np.ndarray:
-    if raw.pool is None:
-        raise raw.fault("pool", "it has no training mask or `split` column to take a pool from", "Use a random pool")
-    mask = np.asarray(raw.pool)
-    if mask.shape != (nodes,) or not np.isin(mask, (0, 1)).all():
-        raise raw.fault("pool", f"it is not one true or false for each of {nodes} nodes", "Give one boolean mask")
-    return mask.astype(bool)
+def _tidy_features(
+    raw: Raw, features: sp.csr_array | None, nodes: int, options: Options, tidied: dict[str, Any]
+) -> tuple[sp.csr_array, list[sp.csr_array]]:
+    """The features to train on, and those that a poison file for the same source may have been made with."""
+    names = [] if features is None else list(raw.columns or map(str, range(features.shape[1])))
+    dropped, sources = _dropped(raw, names, options.drop), []
+    if features is not None:
+        features.eliminate_zeros()
+        if options.binarise:
+            tidied["feature_values_binarised"] = int((features.data != 1).sum())
+            features.data[:] = 1
+        # Poison files of release 0.1.0 were made with all columns but `index`, scaled only as a whole.
+        sources = [features[:, np.array(names) != "index"] if "index" in names else features]
+    if features is not None and dropped.any():
+        tidied["columns_dropped"] = list(itertools.compress(names, dropped))
+        features, names = features[:, ~dropped], list(itertools.compress(names, ~dropped))
+    if features is None or not names:
+        require_size(raw.place("features"), features=nodes)
+        tidied["identity_as_features"] = True
+        return sp.eye_array(nodes, format="csr"), sources
+    if options.raw_features:
+        if abs(features.data).max(initial=0) > np.finfo(np.float32).max:
+            raise raw.fault("features", "some are too large for 32-bit floats", "Let them be rescaled")
+        return features, sources
+    require_no_ids(raw, features, names)
+    changes: dict[str, Any] = {}
+    features = rescale(features, names, changes)
+    tidied |= changes
+    return features, sources if dropped.any() or "index" in names or any(changes.values()) else []
 
 
-def tidy(
-    raw: Raw, name: str, largest_component: bool = False, binarise: bool = False, own_pool: bool = False
-) -> Dataset:
+def tidy(raw: Raw, name: str, options: Options = AS_IT_IS) -> Dataset:
     """Check a graph, make it undirected and simple, number its classes, and record each change."""
     names = read_labels(raw)
     nodes, tidied = len(names), dict(raw.notes)
     require_size(raw.place("labels"), nodes=nodes)
     ids, features, links = _ids(raw, nodes), _features(raw, nodes), _links(raw, nodes, tidied)
     keep = np.arange(nodes)
-    if largest_component:
+    if options.largest_component:
         component = connected_components(links, directed=False)[1]
         keep = np.flatnonzero(component == np.bincount(component).argmax())
         tidied["nodes_outside_largest_component"] = nodes - len(keep)
         links, features = links[keep][:, keep], None if features is None else features[keep]
-    if features is None:
-        require_size(raw.place("features"), features=len(keep))
-        features, tidied["identity_as_features"] = sp.eye_array(len(keep), format="csr"), True
-    features.eliminate_zeros()
-    if binarise:
-        tidied["feature_values_binarised"] = int((features.data != 1).sum())
-        features.data[:] = 1
-    _rescale(features, tidied)
     labels, class_names = number_classes(raw, [names[node] for node in keep])
-    pool = None
-    if own_pool:
-        mask = _pool(raw, nodes)[keep]
-        pool, tidied["unlabelled_left_out_of_pool"] = (
-            np.flatnonzero(mask & (labels >= 0)),
-            int((mask & (labels < 0)).sum()),
-        )
-    changes = {what: count for what, count in tidied.items() if count}
-    return Dataset(name, make_graph(links, features, len(class_names)), labels, ids[keep], class_names, changes, pool)
+    features, sources = _tidy_features(raw, features, len(keep), options, tidied)
+    try:
+        divisions, undivided = read_divisions(raw, nodes, keep, labels >= 0), ""
+    except InputError as error:  # it matters only to someone who asks for them
+        divisions, undivided = (), str(error)
+    graph, changes = make_graph(links, features, len(class_names)), {what: n for what, n in tidied.items() if n}
+    data = Dataset(name, graph, labels, ids[keep], class_names, changes, divisions=divisions, undivided=undivided)
+    identity = sp.eye_array(len(keep), format="csr")
+    aliases = {content_hash(graph, scaled_as_a_whole(own)[0] if own.shape[1] else identity, labels) for own in sources}
+    return dataclasses.replace(
+        data,
+        pool=data.own_divisions()[0].pool if options.own_pool else None,
+        aliases={data.graph_hash: aliases} if aliases else {},
+    )
+
+
+def announced(data: Dataset) -> Dataset:
+    """The dataset, after a warning to whoever asked for it about what was tidied."""
+    if data.tidied:
+        warnings.warn(f"{data.name} was tidied: {in_words(data.tidied)}", TidyWarning, stacklevel=3)
+    return data

@@ -1,39 +1,72 @@
 """The graph as attacks and victims see it: structure and features, and no label."""
 
-from typing import Any
+import dataclasses
+from typing import Any, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt32
 
+from lp_jax.errors import InputError
 from lp_jax.graph.sparse import Chain, Matrix, Sparse, from_scipy
 
 # A stored entry costs about as much as this many entries of a dense product.
 SPARSE_COST = 5
 
+Prepared = TypeVar("Prepared", bound="Graph")
 
-class Graph(struct.PyTreeNode):
-    """A graph on the device. Its fields depend on each other, so build it with `make_graph`.
+
+class Stamp(struct.PyTreeNode):
+    """Which `prepare` made a graph, and the graph's checksum then."""
+
+    checksum: UInt32[Array, ""]
+    by: str = struct.field(pytree_node=False)
+
+
+class Graph(struct.PyTreeNode, kw_only=True):
+    """A graph on the device. It stores nothing that is derived, so any field may be changed by `replace`.
+
+    A victim's `prepare` keeps its own state in the fields of a subclass, which it makes with `of`.
 
     Attributes:
         adjacency: Â = D^-½ (A + I) D^-½.
         features: X, sparse or dense; either way `features @ weights` works.
-        degrees: the number of neighbours of each node, itself not counted.
-        smoothed_squares: the squared norm of each row of ÂX, for kernels.
         classes: how many classes there are.
-        edges: how many undirected edges there are.
-        extras: what a victim's `prepare` has added.
+        cut: in a view's subgraph, how many neighbours of each node lie outside it.
+        stamp: set by `Victim.prepare`.
     """
 
     adjacency: Sparse
     features: Matrix
-    degrees: Float[Array, "nodes"]
-    smoothed_squares: Float[Array, "nodes"]
     classes: int = struct.field(pytree_node=False)
-    edges: int = struct.field(pytree_node=False)
-    extras: Any = None
+    cut: Float[Array, "nodes"] | None = None
+    stamp: Stamp | None = None
+
+    @classmethod
+    def of(cls, graph: "Graph", **state: Any) -> Self:
+        """The graph as this subclass, with values for the fields that the subclass adds."""
+        return cls(**{field.name: getattr(graph, field.name) for field in dataclasses.fields(Graph)}, **state)
+
+    def prepared_as(self, kind: type[Prepared]) -> Prepared:
+        """This graph, if it holds a victim's state of that kind."""
+        if not isinstance(self, kind):
+            raise InputError("This victim needs the graph that it has prepared: pass victim.prepare(data.graph).")
+        return self
+
+    @property
+    def degrees(self) -> Float[Array, "nodes"]:
+        """The number of neighbours of each node, itself not counted."""
+        inside = _count_neighbours(self.adjacency)
+        return inside if self.cut is None else inside + self.cut
+
+    @property
+    def edges(self) -> Any:
+        """How many undirected edges there are: an int, or an array while the graph is traced."""
+        ends = self.degrees.astype(jnp.int32).sum()
+        return ends // 2 if isinstance(ends, jax.core.Tracer) else int(ends) // 2
 
     @property
     def nodes(self) -> int:
@@ -50,24 +83,37 @@ class Graph(struct.PyTreeNode):
         return self.adjacency
 
 
+@jax.jit
+def _count_neighbours(adjacency: Sparse) -> Float[Array, "nodes"]:
+    chunks = adjacency.entries
+    links = ((chunks.values != 0) & (chunks.columns != chunks.rows[:, None])).sum(1, dtype=adjacency.dtype)
+    return jax.ops.segment_sum(links, chunks.rows, adjacency.shape[0], indices_are_sorted=True)
+
+
+@jax.jit
+def _checksum(arrays: list[Array]) -> UInt32[Array, ""]:
+    total = jnp.uint32(0)
+    for array in jax.lax.stop_gradient(arrays):
+        bits = jax.lax.bitcast_convert_type(array.astype(jnp.float32).ravel(), jnp.uint32)
+        bits = (bits ^ (bits >> 15) ^ jnp.arange(bits.size, dtype=jnp.uint32)) * jnp.uint32(0x9E3779B1)
+        total = 31 * total + ((bits ^ (bits >> 13)) * jnp.uint32(0x735A2D97) ^ bits).sum(dtype=jnp.uint32)
+    return total
+
+
+def checksum(graph: Graph) -> UInt32[Array, ""]:
+    """A hash of the edges and features that compiled code can compute. Integer sums are the same on any device."""
+    matrices = (m.entries if isinstance(m, Sparse) else m for m in (graph.adjacency, graph.features))
+    return _checksum(jax.tree.leaves(list(matrices)))
+
+
 def make_graph(links: sp.csr_array, features: sp.csr_array | np.ndarray, classes: int) -> Graph:
     """Normalise, on the host, a symmetric 0/1 matrix A without self-loops, and pack it with the features."""
     nodes = links.shape[0]
-    degrees = np.asarray(links.sum(axis=1), np.float64).ravel()
-    scale = sp.diags_array((degrees + 1) ** -0.5)
+    scale = sp.diags_array((np.asarray(links.sum(axis=1), np.float64).ravel() + 1) ** -0.5)
     adjacency = sp.csr_array(scale @ (links + sp.eye_array(nodes)) @ scale).astype(np.float32)
 
     stored = sp.csr_array(features).astype(np.float32)
     stored.eliminate_zeros()
     is_sparse = stored.nnz * SPARSE_COST < nodes * stored.shape[1]
-    values = stored if is_sparse else stored.toarray()
-    blocks = (adjacency[start : start + 4096] @ values for start in range(0, nodes, 4096))
-    squares = np.concatenate([(block.astype(np.float64) ** 2).sum(axis=1) for block in blocks])
-    return Graph(
-        adjacency=from_scipy(adjacency),
-        features=from_scipy(values) if is_sparse else jnp.asarray(values),
-        degrees=jnp.asarray(degrees, jnp.float32),
-        smoothed_squares=jnp.asarray(squares, jnp.float32),
-        classes=classes,
-        edges=links.nnz // 2,
-    )
+    packed = from_scipy(stored) if is_sparse else jnp.asarray(stored.toarray())
+    return Graph(adjacency=from_scipy(adjacency), features=packed, classes=classes)

@@ -80,6 +80,10 @@ class Chain(struct.PyTreeNode):
     def shape(self) -> tuple[int, int]:
         return self.left.shape[0], self.right.shape[1]
 
+    def transpose(self, dense: Float[Array, "rows width"]) -> Float[Array, "columns width"]:
+        """The transpose's product with a dense matrix."""
+        return self.right.T @ (self.left.T @ dense)
+
     def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         return self.left @ (self.right @ dense)
 

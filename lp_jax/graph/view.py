@@ -4,16 +4,18 @@ import functools
 import math
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from lp_jax.errors import InputError
 from lp_jax.graph.batching import stack
-from lp_jax.graph.graph import SPARSE_COST, Graph
+from lp_jax.graph.graph import SPARSE_COST, Graph, checksum
 from lp_jax.graph.sparse import Chain, Sparse, chunk_width, count_chunks, from_scipy, to_scipy
+from lp_jax.reasons import Code, Reason, unless
 
 
 class View(struct.PyTreeNode):
@@ -25,9 +27,11 @@ class View(struct.PyTreeNode):
         readout: Â[pool, S].
         smoothed: (ÂX)[S], multiplied out or as two sparse factors, whichever is cheaper to apply.
         subgraph: for a model that reads `hops` hops, the nodes within that distance (the pool first),
-            with the whole graph's normalisation.
-        origin: the nodes and edges of the graph that this was cut from.
+            with the whole graph's normalisation and their rows of a victim's state.
+        squares: the squared norm of each row of ÂX, for kernels.
+        origin: the checksum of the graph that this was cut from.
         validation: the labels that are held out of training, once the pool is divided; until then None.
+        weights: how much each label counts in training, if not all the same.
         train_size: how many labels will train when the pool is divided, if not half of them.
     """
 
@@ -37,8 +41,10 @@ class View(struct.PyTreeNode):
     smoothed: Float[Array, "near features"] | Chain
     subgraph: Graph | None
     hops: int | None = struct.field(pytree_node=False)
-    origin: tuple[int, int] = struct.field(pytree_node=False)
+    squares: Float[Array, "nodes"]
+    origin: UInt32[Array, ""]
     validation: Bool[Array, "pool"] | None = None
+    weights: Float[Array, "pool"] | None = None
     train_size: int | None = struct.field(pytree_node=False, default=None)
 
     @property
@@ -46,19 +52,20 @@ class View(struct.PyTreeNode):
         """The labels to fit a model on: all of them, unless the pool is divided."""
         return jnp.ones(self.pool.shape, bool) if self.validation is None else ~self.validation
 
-    def check(self, graph: Graph) -> None:
-        """Refuse a batch of views, or a view of another graph."""
+    def weigh(self, train_mask: Bool[Array, "pool"]) -> Array:
+        """Each label's weight in the loss: zero outside `train_mask`."""
+        return train_mask if self.weights is None else train_mask * self.weights
+
+    def check(self, graph: Graph) -> Code:
+        """Whether this view was cut from that graph, as a `Reason`. Shapes that cannot work are refused."""
         if self.pool.ndim != 1:
             raise InputError(
                 f"Expected one split, but got a batch of shape {self.pool.shape[:-1]}. "
                 "Use jax.vmap, or pick one with lp.take(tasks, index)."
             )
-        if self.origin != (graph.nodes, graph.edges):
-            raise InputError(
-                f"The view is of a graph with (nodes, edges) {self.origin}, not {graph.nodes, graph.edges}. "
-                "An attack takes lp.attacker_graph(data, knowledge); a victim takes data.graph and a view "
-                "of that, from lp.make_views."
-            )
+        if (len(self.squares), self.smoothed.shape[1]) != graph.features.shape:
+            raise Reason.FOREIGN_VIEW.error("A function")
+        return unless(self.origin == checksum(graph), Reason.FOREIGN_VIEW)
 
 
 class ViewMaker:
@@ -70,10 +77,15 @@ class ViewMaker:
     """
 
     def __init__(self, graph: Graph, pool_size: int, hops: int | None = None) -> None:
+        if graph.features.shape[0] != graph.nodes:
+            raise InputError(f"The graph has {graph.nodes} nodes, and features of shape {graph.features.shape}.")
         self.graph, self.hops = graph, hops
         self.adjacency = to_scipy(graph.adjacency)
         self.sparse = isinstance(graph.features, Sparse)
         self.features = to_scipy(graph.features) if self.sparse else np.asarray(graph.features)
+        blocks = (self.adjacency[start : start + 4096] @ self.features for start in range(0, graph.nodes, 4096))
+        squares = np.concatenate([(block.astype(np.float64) ** 2).sum(axis=1) for block in blocks])
+        self.squares, self.origin = jnp.asarray(squares, jnp.float32), checksum(graph)
         self.link_width = chunk_width(self.adjacency)
         self.feature_width = chunk_width(self.features) if self.sparse else 0
 
@@ -140,12 +152,13 @@ class ViewMaker:
         if self.hops is not None:
             reach, size = nodes["reach"], room["reach"]
             pad = functools.partial(_pad, size=size)
-            subgraph = graph.replace(
+            plain = graph.replace(adjacency=None, features=None, cut=None, stamp=None)
+            state = jax.tree.map(lambda x: pad(np.asarray(x)[reach]) if np.shape(x)[:1] == (graph.nodes,) else x, plain)
+            outside = np.diff(self.adjacency.indptr)[reach] - np.diff(blocks["links"][0].indptr)
+            subgraph = state.replace(
                 adjacency=pack("links", size, size),
                 features=pack("features", size, columns) if self.sparse else pad(self.features[reach]),
-                degrees=pad(np.asarray(graph.degrees)[reach]),
-                smoothed_squares=pad(np.asarray(graph.smoothed_squares)[reach]),
-                extras=None,
+                cut=pad(outside.astype(np.float32)),
             )
         return View(
             pool=jnp.asarray(np.asarray(pool, np.int32)),
@@ -154,7 +167,8 @@ class ViewMaker:
             smoothed=smoothed,
             subgraph=subgraph,
             hops=self.hops,
-            origin=(graph.nodes, graph.edges),
+            squares=self.squares,
+            origin=self.origin,
         )
 
 

@@ -1,4 +1,4 @@
-"""The two-layer graph convolutional network (Kipf and Welling, ICLR 2017)."""
+"""The graph convolutional network (Kipf and Welling, ICLR 2017)."""
 
 import flax.linen as nn
 from jax.typing import ArrayLike
@@ -9,18 +9,24 @@ from lp_jax.models.layers import Linear, drop_if
 
 
 class GCN(nn.Module):
-    """Â · dropout(relu(ÂXW₁ + b₁)) · W₂ + b₂, for every node of a `Graph` or the pool of a `View`."""
+    """Â · dropout(relu(ÂXW₁ + b₁)) · W₂ + b₂, for every node of a `Graph` or the pool of a `View`.
+
+    With more `layers`, each further one propagates, transforms and drops as the first does.
+    """
 
     classes: int
     hidden: int = 64
     dropout: ArrayLike = 0.5
+    layers: int = 2
 
     @nn.nowrap
     def reads_view(self, view: View) -> bool:
-        return True
+        return self.layers == 2
 
     @nn.compact
     def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:
         hidden = drop_if(self, train, nn.relu(Linear(self.hidden, name="first")(graph.smoothed)), self.dropout)
+        for _ in range(self.layers - 2):
+            hidden = drop_if(self, train, nn.relu(Linear(self.hidden)(graph.readout @ hidden)), self.dropout)
         logits = graph.readout @ Linear(self.classes, use_bias=False, name="second")(hidden)
         return logits + self.param("bias", nn.initializers.zeros, (self.classes,))

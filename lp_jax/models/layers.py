@@ -13,19 +13,19 @@ from lp_jax.graph import Chain, Matrix, Sparse
 Input = TypeVar("Input", bound=Matrix)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _matmul(inputs: Float[Array, "nodes inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
     return inputs @ kernel
 
 
-def _matmul_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    inputs, kernel = saved
-    # XLA's fast CPU product cannot contract the rows of both factors, so the thin one is transposed first.
+def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Array) -> Array:
+    # The gradient is the transpose of this. XLA's fast CPU product cannot contract the rows of both factors,
+    # so the barriers make it transpose the thin one first.
     barrier = jax.lax.optimization_barrier
-    return cotangent @ kernel.T, barrier(barrier(cotangent.T) @ inputs).T
+    return barrier(barrier(tangent.T) @ inputs.T).T
 
 
-_matmul.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _matmul_backward)
+_matmul.defjvps(lambda tangent, _result, _inputs, kernel: tangent @ kernel, _kernel_tangent)
 
 
 class Linear(nn.Module):

@@ -8,7 +8,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from lp_jax.errors import InputError
@@ -22,15 +21,6 @@ def adam(learning_rate: Any, decay: Any, eps_root: float = 0.0) -> optax.Gradien
         optax.stateless_with_tree_map(lambda gradient, parameter: gradient + decay * parameter),
         optax.adam(learning_rate, eps_root=eps_root),
     )
-
-
-def cross_entropy(
-    logits: Float[Array, "nodes classes"], targets: Float[Array, "nodes classes"], weights: ArrayLike
-) -> Float[Array, ""]:
-    """The weighted mean cross-entropy against soft or one-hot targets."""
-    losses = -(targets * jax.nn.log_softmax(logits)).sum(-1)
-    weights = jnp.broadcast_to(weights, losses.shape).astype(losses.dtype)
-    return (weights * losses).sum() / jnp.maximum(weights.sum(), 1e-12)
 
 
 def train_step(
@@ -82,9 +72,11 @@ def _traced_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: A
 
 
 def apply(module: nn.Module, params: PyTree, graph: Graph | View, key: PRNGKeyArray | None = None) -> Any:
-    """The module's output: in training mode if there is a key for dropout."""
+    """The module's output: in training mode if there is a key. Without one, any draws that it makes are fixed."""
+    source = jax.random.key(0) if key is None else key
+    streams = {"dropout": source, "params": jax.random.fold_in(source, 1)}  # flax takes any other stream from `params`
     with nn.intercept_methods(_traced_dropout):
-        return module.apply({"params": params}, graph, key is not None, rngs=None if key is None else {"dropout": key})
+        return module.apply({"params": params}, graph, key is not None, rngs=streams)
 
 
 def apply_to_pool(

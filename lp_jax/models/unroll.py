@@ -8,7 +8,7 @@ import jax
 import optax
 from jaxtyping import Array, Float, PyTree
 
-from lp_jax.errors import require_positive
+from lp_jax.errors import require_count
 from lp_jax.models.training import train_step
 
 # Up to this many steps are simply kept for the backward pass, which is faster than running them again.
@@ -23,7 +23,7 @@ def unroll(
     A long unroll is checkpointed about every √steps, so its memory grows as √steps. Adam needs
     `eps_root > 0` here: the square root's derivative at zero is infinite.
     """
-    require_positive(steps=steps)
+    require_count(steps=steps)
 
     def run(carry: Any, length: int) -> Any:
         return jax.lax.scan(lambda now, _: (train_step(loss, optimiser, *now), None), carry, length=length)[0]

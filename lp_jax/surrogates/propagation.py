@@ -2,15 +2,16 @@
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax.scipy.linalg import lu_factor, lu_solve
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
-from lp_jax.errors import InputError, require_positive
+from lp_jax.errors import require_count, require_positive, require_share
 from lp_jax.graph import Graph, Sparse, View, dense
 from lp_jax.graph.memory import require_memory
-from lp_jax.surrogates.kernels import BLOCK, by_blocks, indicators
-from lp_jax.surrogates.ridge import Surrogate
+from lp_jax.surrogates.blocks import BLOCK, by_blocks, indicators, spread_out
+from lp_jax.surrogates.operators import ALL, Implicit, Influence, Rows, Surrogate
 
 # A walk ends with this chance at each step. Twin nodes far from all others would make the system singular.
 LEAK = 1e-5
@@ -27,7 +28,7 @@ def require_similarity(graph: Graph) -> None:
 
 @jax.default_matmul_precision("highest")
 def harmonic_influence(
-    graph: Graph, view: View, members: Bool[Array, "nodes"], gamma: float
+    graph: Graph, view: View, members: Bool[Array, "nodes"], gamma: ArrayLike
 ) -> Float[Array, "nodes pool"]:
     """(D_uu − S_uu)⁻¹ S_ul among `members`, for Sᵢⱼ = exp(−γ‖xᵢ − xⱼ‖²). Other rows are zero.
 
@@ -56,7 +57,7 @@ def harmonic_influence(
     return lu_solve(lu_factor(system.T), indicators(graph, pool) * sources, trans=1)
 
 
-def label_propagation(gamma: float = 0.1) -> Surrogate:
+def label_propagation(gamma: ArrayLike = 0.1) -> Surrogate:
     """The harmonic solution on the features' Gaussian similarity. It needs N × N arrays, and reads no edge."""
     require_positive(gamma=gamma)
     return lambda graph, view: harmonic_influence(graph, view, jnp.ones(graph.nodes, bool), gamma)
@@ -71,14 +72,27 @@ def diffuse(
     return end[:, : start.shape[1]]
 
 
-def pagerank(steps: int = 10, teleport: float = 0.1) -> Surrogate:
+class _PageRank(Influence):
+    graph: Graph
+    training: Bool[Array, "pool"]
+    teleport: ArrayLike
+    steps: int = struct.field(pytree_node=False)
+
+    def _diffuse(self, start: Array) -> Array:
+        return diffuse(self.graph.adjacency, start, self.steps, self.teleport)
+
+    def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
+        return self._diffuse(spread_out(self.graph, self.pool, labels * self.training[:, None]))
+
+    def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
+        return self._diffuse(scores)[self.pool] * self.training[:, None]  # Â is symmetric
+
+    def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
+        return by_blocks(lambda block: self._diffuse(indicators(self.graph, block))[nodes], self.pool) * self.training
+
+
+def pagerank(steps: int = 10, teleport: ArrayLike = 0.1) -> Implicit:
     """Personalised PageRank from each training node. With `teleport=0` it is Â to the power `steps`."""
-    require_positive(steps=steps)
-    if not 0 <= teleport <= 1:
-        raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
-
-    def surrogate(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
-        spread = by_blocks(lambda nodes: diffuse(graph.adjacency, indicators(graph, nodes), steps, teleport), view.pool)
-        return spread * view.training
-
-    return surrogate
+    require_count(steps=steps)
+    require_share(teleport=teleport)
+    return Implicit(lambda graph, view: _PageRank(view.pool, graph, view.training, teleport, steps))

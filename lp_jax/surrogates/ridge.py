@@ -1,17 +1,22 @@
 """Kernel ridge regression, as the influence of each pool label on each node."""
 
-from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from lp_jax.errors import require_positive
+from lp_jax.errors import InputError, require_count, require_name, require_positive
 from lp_jax.graph import Graph, View
-from lp_jax.surrogates.kernels import ntk_kernel, sgc_kernel
+from lp_jax.reasons import refuse
+from lp_jax.surrogates.deep import deep_kernel, network_kernel
+from lp_jax.surrogates.kernels import sgc_kernel, two_layer_kernel
+from lp_jax.surrogates.operators import ALL, Implicit, Influence, Rows, Surrogate, influence
+from lp_jax.surrogates.tangents import stax
 
-Surrogate = Callable[[Graph, View], Float[Array, "nodes pool"]]
+ACTIVATIONS = {"relu": stax.Relu, "erf": stax.Erf, "gelu": stax.Gelu, "abs": stax.Abs, "linear": stax.Identity}
 
 
 @jax.default_matmul_precision("highest")
@@ -28,7 +33,7 @@ def ridge_influence(
 
 @jax.default_matmul_precision("highest")
 def ridge_inverse(
-    square: Float[Array, "pool pool"], training: Bool[Array, "pool"], ridge: float, relative: bool = False
+    square: Float[Array, "pool pool"], training: Bool[Array, "pool"], ridge: ArrayLike, relative: bool = False
 ) -> Float[Array, "pool pool"]:
     """(K[T, T] + λI)⁻¹, padded with zeros. It is NaN where λ is too small for a singular kernel."""
     scale = jnp.diagonal(square).mean(where=training) if relative else 1.0
@@ -38,26 +43,70 @@ def ridge_inverse(
     )
 
 
-def kernel_ridge(kernel: Surrogate, ridge: float, relative: bool = True) -> Surrogate:
+class _Ridge(Influence):
+    kernel: Influence
+    own: Float[Array, "pool pool"]
+    inverse: Float[Array, "pool pool"]
+
+    @jax.default_matmul_precision("highest")
+    def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
+        return self.kernel.apply(self.inverse @ labels)
+
+    @jax.default_matmul_precision("highest")
+    def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
+        return self.inverse.T @ self.kernel.transpose(scores)
+
+    @jax.default_matmul_precision("highest")
+    def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
+        return self.kernel.rows(nodes) @ self.inverse
+
+    @jax.default_matmul_precision("highest")
+    def square(self) -> Float[Array, "pool pool"]:
+        return self.own @ self.inverse
+
+
+def kernel_ridge(kernel: Surrogate, ridge: ArrayLike, relative: bool = True) -> Implicit:
     """Q = K[:, pool] (K[pool, pool] + λI)⁻¹, from a function that gives K[:, pool].
 
     λ is `ridge` times the mean of the pool's diagonal, so that the features' scale does not matter; or
-    `ridge` itself, if not `relative`. Where the pool is divided, only `view.training` is fitted.
+    `ridge` itself, if not `relative`. Where the pool is divided, only `view.training` is fitted. While tracing,
+    a view of another graph gives NaN.
     """
     require_positive(ridge=ridge)
 
-    def surrogate(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
-        view.check(graph)
-        return ridge_influence(kernel(graph, view), view.pool, view.training, ridge, relative)
+    def operator(graph: Graph, view: View) -> Influence:
+        foreign = refuse(view.check(graph), "The surrogate")
+        columns = influence(kernel, graph, view)
+        own = columns.square()
+        inverse = ridge_inverse(own, view.training, ridge, relative)
+        return _Ridge(view.pool, columns, own, jnp.where(foreign, jnp.nan, inverse))
 
-    return surrogate
+    return Implicit(operator)
 
 
-def sgc(ridge: float = 0.1, relative: bool = True) -> Surrogate:
+def sgc(ridge: ArrayLike = 0.1, relative: bool = True) -> Implicit:
     """Ridge regression on Â²X."""
     return kernel_ridge(sgc_kernel, ridge, relative)
 
 
-def ntk(ridge: float = 0.3, relative: bool = True) -> Surrogate:
-    """Ridge regression with the two-layer GCN's neural tangent kernel."""
-    return kernel_ridge(ntk_kernel, ridge, relative)
+def ntk(
+    ridge: ArrayLike = 0.3, relative: bool = True, *, layers: int = 2, activation: Any = "relu", network: Any = None
+) -> Implicit:
+    """Ridge regression with the exact neural tangent kernel of an infinitely wide GCN.
+
+    Args:
+        layers: how many times it propagates. More than 2 need N × N arrays.
+        activation: "relu", "erf", "gelu", "abs", "linear", or any layers from `lp.surrogates.stax`.
+        network: in place of both, a whole `stax` network on X as (1, N, F). Its `Aggregate` layers multiply by Â.
+    """
+    require_count(layers=layers)
+    if network is not None:
+        if (layers, activation) != (2, "relu"):
+            raise InputError("A network brings its own layers and activations. Give one or the other.")
+        return kernel_ridge(network_kernel(network), ridge, relative)
+    if isinstance(activation, str):
+        require_name("activation", activation, ACTIVATIONS)
+        activation = ACTIVATIONS[activation]()
+    return kernel_ridge(
+        two_layer_kernel(activation) if layers == 2 else deep_kernel(layers, activation), ridge, relative
+    )

@@ -3,14 +3,21 @@
 import flax.linen as nn
 import jax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
 from lp_jax.graph import Graph, View
+from lp_jax.models.losses import Loss, as_loss, mean_loss
 from lp_jax.models.training import apply, initialise
 from lp_jax.victims.communities import communities
 from lp_jax.victims.training import STOPPING, Stopping, minimise
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Objective, Victim, make_grid
+
+
+class Clustered(Graph):
+    """A graph with each node's community."""
+
+    communities: Int[Array, "nodes"]
 
 
 class TwoHeads(nn.Module):
@@ -27,8 +34,9 @@ class TwoHeads(nn.Module):
         return models.Linear(self.classes)(hidden), models.Linear(self.classes)(hidden)
 
 
-def cpgcn(stopping: Stopping = STOPPING) -> Victim:
+def cpgcn(stopping: Stopping = STOPPING, *, loss: Loss | str = "ce") -> Victim:
     """A GCN that must also predict each training node's community: class CE + λ · community CE."""
+    class_loss = as_loss(loss)
 
     def objective(
         key: PRNGKeyArray,
@@ -39,21 +47,20 @@ def cpgcn(stopping: Stopping = STOPPING) -> Victim:
         config: Config,
     ) -> Objective:
         network = TwoHeads(graph.classes, config["dropout"])
-        community = jax.nn.one_hot(graph.extras[view.pool], graph.classes)
+        community = jax.nn.one_hot(graph.prepared_as(Clustered).communities[view.pool], graph.classes)
 
-        def loss(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
-            own, shared = (
-                models.cross_entropy(logits, wanted, train_mask)
-                for logits, wanted in zip(apply(network, params, view, key), (labels, community), strict=True)
-            )
-            return own + config["community"] * shared
+        def total(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
+            own, shared = apply(network, params, view, key)
+            label_loss = mean_loss(class_loss, own, labels, view.weigh(train_mask))
+            return label_loss + config["community"] * models.cross_entropy(shared, community, train_mask)
 
-        return Objective(initialise(network, key, graph), loss, lambda params: apply(network, params, graph)[0])
+        return Objective(initialise(network, key, graph), total, lambda params: apply(network, params, graph)[0])
 
     return Victim(
         fit=minimise(objective, lambda graph, view, p, _: apply(TwoHeads(graph.classes, 0.0), p, view)[0], stopping),
         predict=lambda graph, view, params, config: apply(TwoHeads(graph.classes, 0.0), params, graph)[0],
         grid=make_grid({**DEFAULT, "community": 0.5}, {**SPACE, "community": (0.5, 1.0)}),
-        prepare=lambda graph: graph.replace(extras=communities(graph)),
+        prepare=lambda graph: Clustered.of(graph, communities=communities(graph)),
         objective=objective,
+        weighs=True,
     )

@@ -8,6 +8,8 @@ from lp_jax.graph import Graph, Matrix, dense
 from lp_jax.graph.sparse import map_entries
 from lp_jax.surrogates.propagation import diffuse
 
+TELEPORT = 0.15
+
 
 def _unit(rows: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
     return rows * jax.lax.rsqrt((rows**2).sum(1, keepdims=True) + 1e-12)

@@ -1,4 +1,4 @@
-"""Victims that are a flax module trained by cross-entropy."""
+"""Victims that are a flax module with the usual training."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from lp_jax import models
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View
+from lp_jax.models.losses import Loss, as_loss, mean_loss
 from lp_jax.models.training import apply, apply_to_pool, configure, initialise
 from lp_jax.surrogates.ridge import ridge_influence
 from lp_jax.victims.linearisation import tangent_kernel
@@ -27,6 +27,7 @@ def from_module(
     default: Mapping[str, float] | None = None,
     space: Mapping[str, Sequence[float]] | None = None,
     targets: Targets | None = None,
+    loss: Loss | str = "ce",
     stopping: Stopping = STOPPING,
 ) -> Victim:
     """Turn a flax module into a victim that the protocol tunes.
@@ -35,9 +36,11 @@ def from_module(
         module: a class or an instance, called as `module(graph, train)`, that returns logits for every
             node. Its fields `classes` and `dropout` are set for it, if it has them.
         hops: how many hops it reads. Training then runs on that much of the graph; by default on all of it.
+            A module that reads further is refused when it is tuned.
         default: the default values of further fields to tune, or other defaults for the usual three.
         space: the values to try for each. They reach the module as traced scalars.
         targets: `targets(view, one_hot, train_mask)`, soft labels to train on instead of the one-hot ones.
+        loss: `loss(logits, labels)`, one number for each node; or "ce" (cross-entropy) or "gce".
         stopping: when training ends.
     """
     fields = {field.name for field in dataclasses.fields(module)}
@@ -48,6 +51,7 @@ def from_module(
         raise InputError(f"Cannot tune {stray}: each must be a field of the module, with a value in `default`.")
     if hops is not None and hops < 0:
         raise InputError(f"hops must be zero or more, not {hops}.")
+    each_loss = as_loss(loss)
 
     def objective(
         key: PRNGKeyArray,
@@ -67,10 +71,11 @@ def from_module(
             )
         wanted = labels if targets is None else targets(view, labels, train_mask)
 
-        def loss(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
-            return models.cross_entropy(apply_to_pool(network, params, graph, view, key, hops), wanted, train_mask)
+        def total(params: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
+            logits = apply_to_pool(network, params, graph, view, key, hops)
+            return mean_loss(each_loss, logits, wanted, view.weigh(train_mask))
 
-        return Objective(params, loss, lambda params: apply(network, params, graph))
+        return Objective(params, total, lambda params: apply(network, params, graph))
 
     def pool_logits(graph: Graph, view: View, params: PyTree, config: Config) -> Float[Array, "pool classes"]:
         return apply_to_pool(configure(module, classes=graph.classes, **config), params, graph, view, None, hops)
@@ -89,5 +94,13 @@ def from_module(
             else influence @ targets(view, jnp.eye(len(view.pool), dtype=influence.dtype), train_mask)
         )
 
-    fit = minimise(objective, pool_logits, stopping)
-    return Victim(fit, predict, make_grid(start, values), hops=hops, linearise=linearise, objective=objective)
+    return Victim(
+        fit=minimise(objective, pool_logits, stopping),
+        predict=predict,
+        grid=make_grid(start, values),
+        hops=hops,
+        linearise=linearise,
+        objective=objective,
+        predict_pool=None if hops is None else pool_logits,
+        weighs=True,
+    )

@@ -6,22 +6,28 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from lp_jax.errors import InputError, require_positive
+from lp_jax.errors import require_positive, require_share
 from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.surrogates.ridge import ridge_inverse
-from lp_jax.victims.embedding import embed
+from lp_jax.victims.embedding import TELEPORT, embed
 from lp_jax.victims.victim import Config, Fit, Victim, validating
 
 # A label's total influence is measured on this many nodes at most.
 SAMPLE = 4096
 
 
+class Embedded(Graph):
+    """A graph with its label-free embedding."""
+
+    embedding: Float[Array, "nodes rank"]
+
+
 def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: float, equalise: bool) -> Victim:
-    if not 0 <= teleport <= 1:
-        raise InputError(f"teleport must be from 0 to 1, not {teleport}.")
+    require_share(teleport=teleport)
 
     def columns(graph: Graph, view: View, nodes: Array | slice) -> Float[Array, "nodes pool"]:
-        return kernel(graph.extras[nodes] @ graph.extras[view.pool].T)
+        embedding = graph.prepared_as(Embedded).embedding
+        return kernel(embedding[nodes] @ embedding[view.pool].T)
 
     def dual(graph: Graph, view: View, mask: Bool[Array, "pool"]) -> Float[Array, "pool pool"]:
         """B, such that the scores are K[:, pool] B H."""
@@ -41,7 +47,8 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
         train_mask: Bool[Array, "pool"],
         config: Config,
     ) -> Fit:
-        params = dual(graph, view, train_mask) @ jax.nn.one_hot(labels, graph.classes, dtype=graph.extras.dtype)
+        weights = dual(graph, view, train_mask) * view.weigh(train_mask)
+        params = weights @ jax.nn.one_hot(labels, graph.classes, dtype=weights.dtype)
         right = (columns(graph, view, view.pool) @ params).argmax(1) == labels
         return Fit(params, (right & validating(view, train_mask)).sum(dtype=jnp.int32), jnp.int32(1))
 
@@ -57,19 +64,20 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
         fit=loop_on_cpu(fit),
         predict=predict,
         grid=({},),
-        prepare=lambda graph: graph.replace(extras=embed(graph, teleport)),
+        prepare=lambda graph: Embedded.of(graph, embedding=embed(graph, teleport)),
         linearise=linearise,
         linear=True,
+        weighs=True,
     )
 
 
-def ridge(penalty: float = 1.0, teleport: float = 0.15) -> Victim:
+def ridge(penalty: float = 1.0, teleport: float = TELEPORT) -> Victim:
     """Plain ridge regression on the embedding: the simplest such defence, for comparison."""
     require_positive(penalty=penalty)
     return _embedded_ridge(lambda cosine: cosine, penalty, teleport, equalise=False)
 
 
-def robust(sharpness: float = 3.0, penalty: float = 1.0, teleport: float = 0.15) -> Victim:
+def robust(sharpness: float = 3.0, penalty: float = 1.0, teleport: float = TELEPORT) -> Victim:
     """Kernel ridge regression on the embedding, in which every label has the same total influence.
 
     The low rank leaves no room to fit single labels. The kernel exp(β(cos − 1)) keeps a label's effect

@@ -12,7 +12,7 @@ from lp_jax import models
 from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.graph.sparse import map_entries
 from lp_jax.models.layers import drop_if
-from lp_jax.surrogates.kernels import indicators
+from lp_jax.surrogates.blocks import indicators
 from lp_jax.victims.training import Stopping, train
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid, validating
 
@@ -120,7 +120,7 @@ def govern(
 
 
 def _label_loss(
-    graph: Graph, edges: Candidates, out: Outputs, labels: Int[Array, "slots"], progress: ArrayLike
+    graph: Graph, edges: Candidates, out: Outputs, labels: Int[Array, "slots"], given: ArrayLike, progress: ArrayLike
 ) -> Float[Array, ""]:
     fixed = jax.lax.stop_gradient(out.log_chances)
     own, own_fixed, count = out.log_chances[edges.nodes], fixed[edges.nodes], edges.real.sum()
@@ -138,7 +138,7 @@ def _label_loss(
     around = (_neighbour_sum(graph, chances) - chances)[edges.nodes] + added @ chances
     around /= jnp.maximum(graph.degrees[edges.nodes] + added.sum(1), WEAKEST_EDGE)[:, None]
     consistency = -((jnp.exp(own_fixed[:, ::-1]) + around.reshape(own.shape)) * own).sum((1, 2))
-    return (weights * joint(own, wanted) + CONSISTENCY * edges.real * consistency).sum() / count + (
+    return (given * weights * joint(own, wanted) + CONSISTENCY * edges.real * consistency).sum() / count + (
         pseudo * joint(out.log_chances, guesses[:, 0])
     ).sum() / jnp.maximum(pseudo.sum(), 1)
 
@@ -164,12 +164,13 @@ def rtgnn(epochs: int = 200) -> Victim:
     ) -> Fit:
         slots = jnp.argsort(~train_mask, stable=True)[: (view.train_size or len(labels) // 2) + graph.classes]
         edges = candidates(graph, view.pool[slots], train_mask[slots])
+        given = 1.0 if view.weights is None else (view.weights / view.weights.mean(where=train_mask))[slots]
         network = Network(graph.classes, config["dropout"])
         init_key, train_key = jax.random.split(key)
 
         def loss(params: PyTree, key: PRNGKeyArray, epoch: Array) -> Float[Array, ""]:
             out = Outputs(*network.apply(params, graph, edges, True, rngs={"dropout": key}))
-            return _label_loss(graph, edges, out, labels[slots], epoch / epochs) + reconstruction_loss(
+            return _label_loss(graph, edges, out, labels[slots], given, epoch / epochs) + reconstruction_loss(
                 graph, out.embedding
             )
 
@@ -190,4 +191,5 @@ def rtgnn(epochs: int = 200) -> Victim:
         fit=loop_on_cpu(fit),
         predict=lambda graph, view, kept, config: scores(graph, kept[0], candidates(graph, *kept[1:]), 0.0),
         grid=make_grid({**DEFAULT, "learning_rate": 1e-3}, {**SPACE, "learning_rate": (1e-3, 5e-3, 1e-2)}),
+        weighs=True,
     )

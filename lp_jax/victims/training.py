@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from lp_jax.errors import require_positive
+from lp_jax.errors import require_count
 from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.models import adam, train_step
-from lp_jax.victims.victim import Config, Fit, FitFunction, ObjectiveFunction, validating
+from lp_jax.victims.victim import Config, Fit, FitFunction, ObjectiveFunction, Predict, validating
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Stopping:
     window: int = 100
 
     def __post_init__(self) -> None:
-        require_positive(epochs=self.epochs, window=self.window)
+        require_count(epochs=self.epochs, window=self.window)
 
 
 STOPPING = Stopping()
@@ -80,7 +80,7 @@ def train(
 
 def minimise(
     objective: ObjectiveFunction,
-    pool_logits: Callable[[Graph, View, PyTree, Config], Float[Array, "pool classes"]],
+    pool_logits: Predict,
     stopping: Stopping,
 ) -> FitFunction:
     """The `fit` of a victim that trains on its objective."""

@@ -1,16 +1,27 @@
 """The one tuning routine: folds, configurations and the choice among them."""
 
 import functools
-from collections.abc import Callable
+import numbers
+import threading
+import typing
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from lp_jax.errors import InputError, require_positive
-from lp_jax.graph import Graph, View, take
+from lp_jax.errors import InputError, require_count
+from lp_jax.graph import Graph, View, stack, take
+from lp_jax.reasons import Code, Reason, first, refuse, unless
+from lp_jax.registry import as_victim
+from lp_jax.victims.preparation import make_ready
 from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
+
+# The pool's scores from a subgraph may differ from the whole graph's by this share of the largest: by rounding.
+ROUNDING = 0.01
+# Code outside JAX tends to keep its random state in globals, so its fits take turns.
+_HOST = threading.RLock()
 
 
 class Tuned(struct.PyTreeNode):
@@ -21,7 +32,8 @@ class Tuned(struct.PyTreeNode):
         validation: its mean validation accuracy, from 0 to 1.
         choice: its index in the victim's grid.
         epochs: the epochs run by all the fits together.
-        ok: false if its training or its scores were not finite.
+        ok: false if it has failed; the predictions then mean nothing.
+        reason: why, as a `Reason`.
     """
 
     predictions: Int[Array, "folds nodes"]
@@ -29,6 +41,7 @@ class Tuned(struct.PyTreeNode):
     choice: Int[Array, ""]
     epochs: Int[Array, ""]
     ok: Bool[Array, ""]
+    reason: Code | int = Reason.NONE.value
 
 
 class Trials(struct.PyTreeNode):
@@ -45,7 +58,12 @@ def fit_trial(fit: FitFunction, graph: Graph, view: View, labels: Int[Array, "po
     return fit(trial.keys, graph, view.replace(validation=~trial.train_masks), labels, trial.train_masks, trial.configs)
 
 
-RunTrials = Callable[[Victim, Graph, View, Int[Array, "pool"], Trials], Fit]
+class RunTrials(typing.Protocol):
+    """Runs the fits of a victim that can be traced, and returns them with a leading axis."""
+
+    def __call__(
+        self, victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials, /
+    ) -> Fit: ...
 
 
 @functools.partial(jax.jit, static_argnames=("classes", "folds", "train_size"))
@@ -75,7 +93,12 @@ def draw_folds(
 
 
 def _config(victim: Victim, index: Int[Array, "..."]) -> Config:
-    return {name: jnp.array([c[name] for c in victim.grid], jnp.float32)[index] for name in victim.grid[0]}
+    columns = {name: [config[name] for config in victim.grid] for name in victim.grid[0]}
+    return {
+        name: jnp.array(values, jnp.float32)[index]
+        for name, values in columns.items()
+        if victim.traceable or all(isinstance(value, numbers.Real) for value in values)
+    }
 
 
 @functools.partial(jax.jit, static_argnames=("victim", "configurations"))
@@ -94,19 +117,41 @@ def vmap_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "po
     return jax.vmap(functools.partial(fit_trial, victim.fit, graph, view, labels))(trials)
 
 
+def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials) -> Fit:
+    if isinstance(trials.indices, jax.core.Tracer) or isinstance(labels, jax.core.Tracer):
+        raise InputError("This victim cannot be traced, so it cannot be tuned under jit or vmap. Loop over the splits.")
+    each = [
+        take(trials, place).replace(configs=victim.grid[index]) for place, index in enumerate(trials.indices.tolist())
+    ]
+    with _HOST:
+        return stack([fit_trial(victim.fit, graph, view, labels, trial) for trial in each])
+
+
 @functools.partial(jax.jit, static_argnames=("victim", "folds"))
-def _choose(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, fits: Fit, folds: int) -> Tuned:
+def _choose(
+    victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, fits: Fit, unready: Code, folds: int
+) -> Tuned:
     correct = fits.correct.reshape(-1, folds)
     totals = jnp.where((correct >= 0).all(1), correct.sum(1), -1)
     best = totals.argmax()  # the first of equals
     own = best * folds + jnp.arange(folds)
 
-    def predict(trial: Array) -> tuple[Array, Array]:
+    def predict(trial: Array) -> tuple[Array, Code]:
         divided = view.replace(validation=~trials.train_masks[trial])
-        scores = victim.predict(graph, divided, take(fits.params, trial), take(trials.configs, trial))
-        return scores.argmax(-1).astype(jnp.int32), jnp.isfinite(scores).all()
+        arguments = graph, divided, take(fits.params, trial), take(trials.configs, trial)
+        scores = victim.predict(*arguments)
+        if scores.shape != (graph.nodes, graph.classes):
+            raise InputError(f"`predict` must return scores of shape {graph.nodes, graph.classes}, not {scores.shape}.")
+        reason = unless(jnp.isfinite(scores).all(), Reason.NOT_FINITE)
+        if victim.predict_pool is not None:
+            whole = scores[view.pool]
+            agree = abs(victim.predict_pool(*arguments) - whole).max() <= ROUNDING * jnp.ptp(whole, 1).max() + 1e-6
+            reason = first(reason, unless(agree, Reason.TOO_FEW_HOPS))
+        return scores.argmax(-1).astype(jnp.int32), reason
 
-    predictions, finite = jax.lax.map(predict, own)
+    predictions, reasons = jax.lax.map(predict, own)
+    classes = ((labels >= 0) & (labels < graph.classes)).all()
+    reason = first(unready, unless(classes, Reason.BAD_LABELS), unless(totals[best] >= 0, Reason.UNTRAINED), reasons)
     # Victims are compared by this, so it is counted here and not taken from what their fits report.
     validation = ~trials.train_masks[own]
     right = (predictions[:, view.pool] == labels) & validation
@@ -115,13 +160,14 @@ def _choose(victim: Victim, graph: Graph, view: View, labels: Array, trials: Tri
         validation=right.sum() / jnp.maximum(validation.sum(), 1),
         choice=trials.indices[own[0]],
         epochs=fits.epochs.sum(),
-        ok=finite.all() & (totals[best] >= 0),
+        ok=reason == 0,
+        reason=reason,
     )
 
 
 def tune(
     key: PRNGKeyArray,
-    victim: Victim,
+    victim: Victim | str,
     graph: Graph,
     view: View,
     labels: Int[Array, "pool"],
@@ -137,18 +183,22 @@ def tune(
     A pure function: it runs under `jit` and `vmap`. Ties go to the earlier configuration.
 
     Args:
-        graph: the result of `victim.prepare`.
+        graph: it is prepared for the victim here, unless it has been. Under `jit`, if that cannot be traced or changes
+            the edges or features, pass `victim.prepare(graph)` and a view of that.
         labels: the pool's labels as the defender sees them.
         configurations: the default one, then a sample of the grid without replacement.
         train_size: how many nodes of a fold train; by default the view's, or half of the pool.
         train_mask: one fixed division, to use for every fold; by default the view's, if it is divided.
         run: how the fits are run.
     """
-    require_positive(configurations=configurations, folds=folds)
-    view.check(graph)
+    require_count(configurations=configurations, folds=folds)
+    victim = as_victim(victim)
+    graph, view, unready = make_ready(victim, graph, view)
     if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
         raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
     fold_key, plan_key = jax.random.split(key)
+    if train_mask is not None and not isinstance(train_mask, jax.core.Tracer):
+        train_size = max(int(np.sum(train_mask)), len(labels) // 2)  # a victim may make room for only so many
     if train_size is not None:
         view = view.replace(train_size=train_size)
     if train_mask is None and view.validation is None:
@@ -156,5 +206,8 @@ def tune(
     else:
         masks = jnp.tile(view.training if train_mask is None else train_mask, (folds, 1))
     trials = _plan(plan_key, victim, masks, configurations)
-    tuned = _choose(victim, graph, view, labels, trials, run(victim, graph, view, labels, trials), folds)
-    return tuned.replace(ok=tuned.ok & ((labels >= 0) & (labels < graph.classes)).all())
+    fits = (run if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
+    tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds)
+    if victim.predict_pool is not None:
+        refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
+    return tuned

@@ -1,6 +1,7 @@
 """What a victim is, and its grid of configurations."""
 
 import itertools
+import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -10,9 +11,12 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax.graph import Graph, View
+from lp_jax.victims.preparation import Preparation, unchanged
 
-Config = Mapping[str, Float[Array, ""]]
-Grid = tuple[Mapping[str, float], ...]
+Config = Mapping[str, Any]
+Grid = tuple[Config, ...]
+Labels = Int[Array, "pool"]
+Mask = Bool[Array, "pool"]
 
 DEFAULT = MappingProxyType({"learning_rate": 0.01, "decay": 5e-4, "dropout": 0.5})
 SPACE = MappingProxyType(
@@ -31,9 +35,6 @@ class Fit(struct.PyTreeNode):
     epochs: Int[Array, ""]
 
 
-FitFunction = Callable[[PRNGKeyArray, Graph, View, Int[Array, "pool"], Bool[Array, "pool"], Config], Fit]
-
-
 class Objective(NamedTuple):
     """Fresh parameters, `loss(params, key)` with dropout if there is a key, and every node's `logits(params)`."""
 
@@ -42,12 +43,52 @@ class Objective(NamedTuple):
     logits: Callable[[PyTree], Float[Array, "nodes classes"]]
 
 
-ObjectiveFunction = Callable[
-    [PRNGKeyArray, Graph, View, Float[Array, "pool classes"], Bool[Array, "pool"], Any], Objective
-]
+class FitFunction(typing.Protocol):
+    """One pure training. A label trains if it is in `train_mask`, validates if in `view.validation`, or is ignored."""
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, view: View, labels: Labels, train_mask: Mask, config: Config, /
+    ) -> Fit: ...
 
 
-def validating(view: View, train_mask: Bool[Array, "pool"]) -> Bool[Array, "pool"]:
+class Predict(typing.Protocol):
+    """A score for each node and class."""
+
+    def __call__(self, graph: Graph, view: View, params: PyTree, config: Config, /) -> Float[Array, "n classes"]: ...
+
+
+class Linearise(typing.Protocol):
+    """A Q such that QH is about the victim's scores when it is trained on the labels H."""
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, view: View, train_mask: Mask, config: Config, /
+    ) -> Float[Array, "nodes pool"]: ...
+
+
+class ObjectiveFunction(typing.Protocol):
+    """What a fit minimises, for soft labels."""
+
+    def __call__(
+        self,
+        key: PRNGKeyArray,
+        graph: Graph,
+        view: View,
+        labels: Float[Array, "pool classes"],
+        train_mask: Mask,
+        config: Config,
+        /,
+    ) -> Objective: ...
+
+
+class Screen(typing.Protocol):
+    """The labels that a victim really trains on, and their weights."""
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, view: View, labels: Labels, train_mask: Mask, /
+    ) -> tuple[Labels, Float[Array, "pool"]]: ...
+
+
+def validating(view: View, train_mask: Mask) -> Mask:
     """The labels that a fit validates on. One that was only dropped from `train_mask` is not among them."""
     return ~train_mask if view.validation is None else view.validation & ~train_mask
 
@@ -61,26 +102,38 @@ class Victim:
             in `train_mask`, validates if it is in `view.validation`, and is otherwise ignored.
         predict: `predict(graph, view, params, config)`, scores for every node and class.
         grid: the configurations, the default one first.
-        prepare: label-free work on the host, once for a graph. `fit` and `predict` get its result.
+        prepare: label-free work on the host, once for a graph. It returns the graph that `fit` and `predict` get:
+            one with other edges or features, or a subclass of `Graph` whose fields hold the victim's state.
         hops: how far the model reads, if its views should hold a subgraph of that radius.
         linearise: `linearise(key, graph, view, train_mask, config)`, a Q such that QH is about its scores
             for labels H. `adaptive` attacks that, and without it the GCN's neural tangent kernel.
         linear: whether QH is exactly its scores.
-        objective: `objective(key, graph, view, soft_labels, train_mask, config)`, what `fit` minimises, as an
-            `Objective`. A meta attack on the victim differentiates through that.
+        objective: what `fit` minimises. A meta attack on the victim differentiates through it.
+        predict_pool: the pool's scores as `fit` computes them from the subgraph. `tune` checks `hops` by them.
+        screen: what its filters and relabelling do to the labels. `adaptive` plans around it.
+        weighs: whether `fit` honours `view.weights`.
+        traceable: false if `fit` must be called with concrete values, one training at a time.
     """
 
     fit: FitFunction
-    predict: Callable[[Graph, View, PyTree, Config], Float[Array, "nodes classes"]]
+    predict: Predict
     grid: Grid
-    prepare: Callable[[Graph], Graph] = lambda graph: graph
+    prepare: Callable[[Graph], Graph] = unchanged
     hops: int | None = None
-    linearise: Callable[[PRNGKeyArray, Graph, View, Bool[Array, "pool"], Any], Float[Array, "nodes pool"]] | None = None
+    linearise: Linearise | None = None
     linear: bool = False
     objective: ObjectiveFunction | None = None
+    predict_pool: Predict | None = None
+    screen: Screen | None = None
+    weighs: bool = False
+    traceable: bool = True
+
+    def __post_init__(self) -> None:
+        if self.prepare is not unchanged and not isinstance(self.prepare, Preparation):
+            object.__setattr__(self, "prepare", Preparation(self.prepare))
 
 
-def make_grid(default: Mapping[str, float], space: Mapping[str, Sequence[float]]) -> Grid:
+def make_grid(default: Config, space: Mapping[str, Sequence[Any]]) -> Grid:
     """`default`, then every other combination of the values in `space`."""
     others = ({**default, **dict(zip(space, values, strict=True))} for values in itertools.product(*space.values()))
     return (dict(default), *(config for config in others if config != default))

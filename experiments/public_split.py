@@ -1,0 +1,38 @@
+"""Does the GCN match the published figures on PubMed's public split, clean and under label noise?
+
+It needs the files ind.pubmed.* of github.com/kimiyoung/planetoid, in the folder that LP_JAX_DATA names.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+from common import Evaluate, Table, main, select
+
+import lp_jax as lp
+from lp_jax.results import spread
+
+PROTOCOL, NAME = "standard", "ind.pubmed"
+VICTIMS = ["gcn", "gcn:epochs=200,window=200"]
+NOISE = ["noise-uniform", "noise-next:to=previous"]
+
+
+def run(evaluate: Evaluate) -> None:
+    data = dataclasses.replace(lp.load(Path(os.environ.get("LP_JAX_DATA", ".")) / NAME), name=NAME)
+    evaluate(data, NOISE, "30%", VICTIMS, split="source", pitfalls="no-tuning")
+
+
+def tables(rows: pd.DataFrame) -> Iterator[Table]:
+    rows, attacks = select(rows, dataset=NAME, victim=None, pitfalls="no-tuning"), ["clean", *NOISE]
+    body = [
+        [name, *(spread(select(rows, victim=name, attack=a, pitfalls=None)["accuracy"]) for a in attacks)]
+        for name in VICTIMS
+    ]
+    caption = f"Protocol {rows['protocol'].iloc[0]} without tuning; noise of 30% on the training and validation labels."
+    yield Table("Test accuracy (%) on PubMed's public split, raw features", caption, ["victim", *attacks], body)
+
+
+if __name__ == "__main__":
+    main(run, tables, PROTOCOL)

@@ -1,0 +1,1 @@
+"""What a defender can learn about its own labels."""

@@ -1,0 +1,35 @@
+"""`lp-jax list`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import lp_jax as lp
+from lp_jax import registry
+from lp_jax.cli.terminal import print_list
+from lp_jax.datasets import named
+
+
+def _shown(default: Any) -> str:
+    if isinstance(default, tuple):
+        return f"tuned over {', '.join(f'{value:g}' for value in default)}; give one to fix it"
+    return "chosen by the victim" if default is None else str(default).lower()
+
+
+def list_names(
+    name: Annotated[str | None, typer.Argument(help="An attack or a victim, to see its settings.")] = None,
+) -> None:
+    """Show the names of the datasets, attacks, victims and protocols, or the settings of one."""
+    if name is not None:
+        settings = {setting: _shown(default) for setting, default in registry.settings(name).items()}
+        print(f"{name}: {(registry.ATTACKS | registry.VICTIMS)[name].about}")
+        print_list(f"settings, as in {name}:setting=value,setting=value", settings or {"none": ""})
+        return
+    print_list("datasets", {"synthetic": "built in"} | {name: s.credit for name, s in named.SOURCES.items()})
+    print_list("attacks", {name: entry.about for name, entry in registry.ATTACKS.items()})
+    print_list("victims", {name: entry.about for name, entry in registry.VICTIMS.items()} | {"best": registry.BEST})
+    print_list(
+        "protocols", {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in lp.PRESETS.items()}
+    )
+    print_list("knowledge", lp.KNOWLEDGE)
+    print_list("pitfalls", lp.PITFALLS)

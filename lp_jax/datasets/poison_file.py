@@ -1,0 +1,192 @@
+"""Poison files: JSON in the source's own node ids and labels."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from lp_jax.budgets import flips_allowed, share_of
+from lp_jax.datasets.dataset import Dataset, spelling
+from lp_jax.datasets.loading import Source, as_dataset
+from lp_jax.errors import InputError, require_name
+from lp_jax.files import write_atomically
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class PoisonSet:
+    """The poisoned pools of several splits, in the dataset's node and class numbers.
+
+    `split` and `targets` name the threat that it was made under, and `aims` holds each split's targets, if it had any.
+    """
+
+    attack: str
+    budget: str
+    knowledge: str
+    graph_hash: str
+    pools: Int[np.ndarray, "splits pool"]
+    labels: Int[np.ndarray, "splits pool"]
+    source: str = "in memory"
+    split: str = "random"
+    targets: str = "all"
+    aims: tuple[Int[np.ndarray, "_"], ...] | None = None
+
+
+def require_graph(graph_hash: str, data: Dataset) -> None:
+    """Refuse a poison that was made for another graph."""
+    if not data.is_known_as(graph_hash):
+        raise InputError(
+            f"The poison was made for another graph (hash {graph_hash}), not for {data.name} "
+            f"(hash {data.graph_hash}). Load the graph as it was then, with the same options, or make the poison again."
+        )
+
+
+def require_agreement(
+    poison: PoisonSet, data: Dataset, budgets: Sequence[str], pool_size: str | None, knowledge: str | None, targets: str
+) -> None:
+    """Refuse settings that a poison, which fixes its own, would make pointless."""
+    size = poison.pools.shape[1]
+    counts = {flips_allowed(budget, size) for budget in [poison.budget, *budgets]}
+    resized = int(share_of(pool_size or size, int((data.labels >= 0).sum()), "pool size")) != size
+    aimed = poison.aims is not None and targets not in ("all", poison.targets)
+    if len(counts) > 1 or resized or aimed or knowledge not in (None, poison.knowledge):
+        raise InputError(
+            f"{poison.source} has the budget {poison.budget}, a pool of {size}, the knowledge {poison.knowledge} and "
+            f"the targets {poison.targets}. Drop the options that say otherwise, or add an --attack for them."
+        )
+
+
+def write_poison(path: str | Path, data: Source, poison: PoisonSet) -> None:
+    """Write a poison file."""
+    require_graph(poison.graph_hash, data := as_dataset(data))
+    names = np.array(data.class_names, object)
+    splits = [
+        {
+            "nodes": data.ids[pool].tolist(),
+            "clean": names[data.labels[pool]].tolist(),
+            "poisoned": names[labels].tolist(),
+        }
+        for pool, labels in zip(poison.pools, poison.labels, strict=True)
+    ]
+    for split, nodes in zip(splits, poison.aims or (), strict=False):
+        split["targets"] = data.ids[nodes].tolist()
+    content = {
+        "format": FORMAT,
+        "dataset": data.name,
+        "graph_hash": data.graph_hash,
+        "attack": poison.attack,
+        "budget": poison.budget,
+        "knowledge": poison.knowledge,
+        **({} if poison.split == "random" else {"split": poison.split}),
+        **({} if poison.aims is None else {"targets": poison.targets}),
+        "splits": splits,
+    }
+    write_atomically(Path(path), json.dumps(content, ensure_ascii=False) + "\n")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = {key.strip().lower(): value for key, value in pairs}
+    if len(content) < len(pairs):
+        raise ValueError("a key is given twice")
+    return content
+
+
+def read_header(path: str | Path) -> dict[str, Any]:
+    """The file's content, before it is matched with a graph."""
+    try:
+        content = json.loads(Path(path).read_bytes(), object_pairs_hook=_unique_keys)
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path}: cannot be read as JSON ({error}). Give a file like those of `lp-jax attack`."
+        ) from error
+    if not isinstance(content, dict) or not isinstance(content.get("splits"), list) or not content["splits"]:
+        raise InputError(f'{path}: a poison file needs {{"splits": [{{"nodes": [...], "poisoned": [...]}}]}}.')
+    if spelling(content.get("format", FORMAT)) != str(FORMAT):
+        raise InputError(
+            f"{path}: it has format {content['format']!r}, and this lp-jax reads {FORMAT}. Upgrade lp-jax."
+        )
+    return content
+
+
+def _numbers(split: dict[str, Any], key: str, known: dict[str, int], what: str) -> np.ndarray:
+    values = split.get(key)
+    if not isinstance(values, list) or len(values) != len(split["nodes"]):
+        raise InputError(f'"{key}" must be a list with one entry for each node')
+    for value in values:
+        if spelling(value) not in known:
+            raise InputError(f'{value!r} in "{key}" is not {what}. Spell it as the dataset\'s source does')
+    return np.array([known[spelling(value)] for value in values], np.int32)
+
+
+def _read_split(split: Any, data: Dataset, ids: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(split, dict) or not isinstance(split.get("nodes"), list):
+        raise InputError('it needs the lists "nodes" and "poisoned"')
+    classes = {spelling(name): number for number, name in enumerate(data.class_names)}
+    pool = _numbers(split, "nodes", ids, f"a labelled node of {data.name}")
+    labels = _numbers(split, "poisoned", classes, f"a class of {data.name}")
+    order = pool.argsort()
+    if (twice := pool[order][1:][np.diff(pool[order]) == 0]).size:
+        raise InputError(f"node {data.ids[twice[0]]} is listed twice. Keep one entry")
+    if not 2 <= len(pool) < len(ids):
+        raise InputError(f"it lists {len(pool)} nodes. List the whole pool, flipped or not, and no test node")
+    if "clean" in split and (wrong := pool[_numbers(split, "clean", classes, "a class") != data.labels[pool]]).size:
+        raise InputError(f"the clean label of node {data.ids[wrong[0]]} is not {data.name}'s. Is it for another graph?")
+    return pool[order], labels[order]
+
+
+def read_poison(path: str | Path, data: Source) -> PoisonSet:
+    """Read a poison file, and check it against the graph and against its own budget."""
+    content, data = read_header(path), as_dataset(data)
+    ids, aims = data.labelled_ids(), []
+    place = ""
+    try:
+        require_graph(content.get("graph_hash") or data.graph_hash, data)
+        splits = []
+        for index, split in enumerate(content["splits"]):
+            place = f", split {index}"
+            splits.append(_read_split(split, data, ids))
+            if content.get("targets"):
+                if not isinstance(split.get("targets"), list):
+                    raise InputError('the file names targets, so each split needs the list "targets"')
+                aims.append(_numbers({"nodes": split["targets"]}, "nodes", ids, f"a labelled node of {data.name}"))
+            if len(splits[-1][0]) != len(splits[0][0]):
+                raise InputError("its pool differs in size from the first split's. Use one file for each size")
+        place = ""
+        require_name("split", kind := str(content.get("split") or "random"), ("random", "source"))
+        pools, labels = map(np.stack, zip(*splits, strict=True))
+        flips = int((labels != data.labels[pools]).sum(1).max())
+        budget = str(flips if content.get("budget") is None else content["budget"])
+        if flips > flips_allowed(budget, pools.shape[1]):
+            raise InputError(f"it flips {flips} labels, more than its budget of {budget}. Correct one or the other")
+    except InputError as error:
+        raise InputError(f"{path}{place}: {str(error).rstrip('.')}.") from None
+    attack, knowledge = (str(content.get("attack") or Path(path).stem), str(content.get("knowledge") or "unknown"))
+    targets = str(content.get("targets") or "all")
+    return PoisonSet(
+        attack, budget, knowledge, data.graph_hash, pools, labels, str(path), kind, targets, tuple(aims) or None
+    )
+
+
+def read_poisons(
+    paths: Sequence[str], names: Sequence[str], load: Callable[[str], Dataset]
+) -> dict[Dataset, list[PoisonSet]]:
+    """Each dataset, and its files. Without `names`, those that the files name."""
+    headers = [read_header(path) for path in paths]
+    if not names:
+        if unnamed := [path for path, header in zip(paths, headers, strict=True) if not header.get("dataset")]:
+            raise InputError(f"{unnamed[0]} does not name its graph. Give it with --dataset.")
+        names = [str(header["dataset"]) for header in headers]
+    datasets = [load(name) for name in dict.fromkeys(names)]
+    found: dict[Dataset, list[PoisonSet]] = {data: [] for data in datasets}
+    for path, header in zip(paths, headers, strict=True):
+        own = [d for d in datasets if d.is_known_as(str(header.get("graph_hash"))) or header.get("dataset") == d.name]
+        if not own and len(datasets) > 1:
+            raise InputError(f"{path} names none of these datasets. Run it with the one that it was made for.")
+        data = (own or datasets)[0]
+        found[data].append(read_poison(path, data))
+    return found

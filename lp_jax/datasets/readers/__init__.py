@@ -1,0 +1,1 @@
+"""One reader for each layout. Each returns a `Raw`, and checks nothing that `tidy` can."""

@@ -1,0 +1,62 @@
+"""Tables as Markdown and LaTeX. Names are escaped, so they print as they were typed."""
+
+import re
+from collections.abc import Callable
+
+from lp_jax.results.tables import Table
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "†": r"$\dagger$",
+    "‡": r"$\ddagger$", "±": r"$\pm$",
+}  # fmt: skip
+
+
+def printable(text: object) -> str:
+    """Text on one line, with its control characters spelled out."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
+
+
+def _markdown(text: str) -> str:
+    # An underscore inside a word, as in cora_ml, is never emphasis.
+    return re.sub(r"[\\`*<>|&$~#]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
+
+
+def _cells(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    return [
+        [bold % escape(cell) if (row, column) in table.marked else escape(cell) for column, cell in enumerate(cells)]
+        for row, cells in enumerate([table.header, *table.rows], -1)
+    ]
+
+
+def markdown(table: Table) -> str:
+    """A GitHub-style table under its title and caption."""
+    header, *rows = _cells(table, _markdown, "**%s**")
+    lines = ["| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["---:"] * len(header[1:]), *rows]]
+    return "\n".join([f"**{_markdown(table.title)}.** {_markdown(table.caption)}", "", *lines, ""])
+
+
+def latex(table: Table) -> str:
+    """A floating table that needs only the `booktabs` package."""
+    header, *rows = (" & ".join(cells) + r" \\" for cells in _cells(table, _latex, r"\textbf{%s}"))
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{_latex(table.title)}. {_latex(table.caption)}}}",
+            rf"\begin{{tabular}}{{l{'r' * len(table.header[1:])}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    )

@@ -1,0 +1,68 @@
+"""Statistics over the splits of results."""
+
+import math
+from typing import NamedTuple
+
+import pandas as pd
+from scipy.special import stdtrit
+
+from lp_jax.errors import InputError
+from lp_jax.results.frame import CELL, distinct, metric_column
+
+# Rows with the same values here were measured on the same nodes.
+_NODES = ["graph_hash", "seed", "pool_size", "pools", "equal_classes", "large_validation"]
+
+
+class Difference(NamedTuple):
+    """A mean, and half the width of its 95% interval."""
+
+    mean: float
+    margin: float
+
+    def __str__(self) -> str:
+        if math.isnan(self.margin):
+            return "" if math.isnan(self.mean) else f"{self.mean:+.1f}"
+        return f"{self.mean:+.1f} [{self.mean - self.margin:+.1f}, {self.mean + self.margin:+.1f}]"
+
+
+def summarise(results: pd.DataFrame, metric: str = "accuracy") -> pd.DataFrame:
+    """One row for each cell: the mean and sample standard deviation of a metric over its splits, each counted once."""
+    results = distinct(results)
+    column = metric_column(results, metric)
+    return results.groupby([*CELL, "k"], sort=False, as_index=False).agg(
+        mean=(column, "mean"), std=(column, "std"), splits=("split", "size"), flips=("flips", "mean")
+    )
+
+
+def _by_split(rows: pd.DataFrame, metric: str) -> pd.Series:
+    rows = distinct(rows)
+    flags = {name: rows["pitfalls"].str.contains(name.replace("_", "-")) for name in _NODES[-2:]}
+    values = rows.assign(**flags).set_index([*_NODES, "split"])[metric_column(rows, metric)]
+    cells = rows[[c for c in CELL if c not in (*_NODES, "dataset")]].nunique()
+    if mixed := list(cells.index[cells > 1]) or ["dataset"] * values.index.has_duplicates:
+        raise InputError(
+            f"Each side of a pair must be one cell, and these rows differ in {', '.join(mixed)}. Select one."
+        )
+    return values
+
+
+def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str = "accuracy") -> Difference:
+    """The first cell's metric less the second's, over the splits that they share, with a 95% t interval.
+
+    Both must be of the same graphs, seeds and pools. With several of those, each split is paired within its own.
+    """
+    sides = _by_split(first, metric), _by_split(second, metric)
+    if not all(map(len, sides)):
+        raise InputError("One side of the pair has no rows.")
+    if len({frozenset(side.index.droplevel("split")) for side in sides}) > 1:
+        differ = [name for name in _NODES if len({frozenset(side.index.unique(name)) for side in sides}) > 1]
+        raise InputError(
+            f"These rows cannot be paired: they differ in {', '.join(differ) or 'their settings'}, so their splits are "
+            "not of the same nodes. Run both with the same graph, seed and pool."
+        )
+    return interval((sides[0] - sides[1]).dropna())
+
+
+def interval(differences: pd.Series) -> Difference:
+    """The mean of independent differences, and half the width of its 95% t interval (NaN for just one)."""
+    return Difference(differences.mean(), stdtrit(len(differences) - 1, 0.975) * differences.sem())

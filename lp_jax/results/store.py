@@ -1,0 +1,69 @@
+"""A results folder's records: one atomically written JSON file for each finished piece of work."""
+
+import base64
+import json
+import logging
+import zlib
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from jaxtyping import Int
+
+from lp_jax.errors import InputError
+from lp_jax.files import write_atomically
+
+FORMAT = 2
+Record = dict[str, Any]
+Parsed = TypeVar("Parsed")
+log = logging.getLogger("lp_jax")
+
+
+def pack(classes: Int[np.ndarray, "..."]) -> Record:
+    """An array of classes for a record: 16-bit integers, compressed, in base 64."""
+    data = zlib.compress(np.asarray(classes, "<i2").tobytes(), 1)
+    return {"shape": classes.shape, "data": base64.b64encode(data).decode()}
+
+
+def unpack(packed: Record) -> Int[np.ndarray, "..."]:
+    """The inverse of `pack`."""
+    return np.frombuffer(zlib.decompress(base64.b64decode(packed["data"])), "<i2").reshape(packed["shape"]).astype(int)
+
+
+def read_record(path: Path, parse: Callable[[Record], Parsed]) -> Parsed | None:
+    """What `parse` makes of the file; None if it is missing or, with a message, if it is damaged."""
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] <= FORMAT:
+            return parse(record)
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, AttributeError, zlib.error, IsADirectoryError) as error:
+        log.warning(
+            "%s is damaged (%s: %s), and is passed over. Its work is done again by the command that made it.",
+            path,
+            type(error).__name__,
+            error,
+        )
+        return None
+    raise InputError(f"{path} has format {record['format']}, and this lp-jax reads up to {FORMAT}. Upgrade lp-jax.")
+
+
+class Store:
+    """Records by kind and key. Several processes may share a folder. Without a folder, or a key, nothing is kept."""
+
+    def __init__(self, folder: str | Path | None, device: str = "") -> None:
+        self.folder = None if folder is None else Path(folder)
+        self.made_by = {name: version(name) for name in ("lp-jax", "jax", "flax", "optax")} | {"device": device}
+
+    def get(self, kind: str, key: str | None, parse: Callable[[Record], Parsed]) -> Parsed | None:
+        """What `parse` makes of the record, if that work has been done."""
+        return None if self.folder is None or key is None else read_record(self.folder / kind / f"{key}.json", parse)
+
+    def put(self, kind: str, key: str | None, record: Record) -> None:
+        """Keep a record."""
+        if self.folder is not None and key is not None:
+            text = json.dumps({"format": FORMAT, "made_by": self.made_by, **record}, default=lambda a: a.tolist())
+            write_atomically(self.folder / kind / f"{key}.json", text)

@@ -1,0 +1,151 @@
+"""Results arranged as tables, in no particular format. Rows of different settings never share a table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from lp_jax.datasets.named import NAMES
+from lp_jax.results.frame import SETTING, labelled, metric_column
+from lp_jax.results.statistics import Difference, interval
+
+MARKED = " Marked: beats every other entry of its column by more than the paired 95% interval."
+TITLES = {"accuracy": "test accuracy (%)", "macro_f1": "macro-F1 (%)", "success": "targets misclassified (%)"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, each starting with its label. `marked` holds the (row, column) of the best entries."""
+
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    marked: set[tuple[int, int]] = field(default_factory=set)
+
+
+def defender_wants_high(column: str) -> bool:
+    """Any metric but the attacker's success is taken to be the better for the defender, the higher it is."""
+    return column != "success"
+
+
+def describe(setting: Mapping[str, Any], rows: pd.DataFrame) -> str:
+    """How the rows were made, in words."""
+    counts = rows.groupby(["victim", "label", "budget"]).size()
+    splits = str(counts.max()) if counts.min() == counts.max() else f"{counts.min()} to {counts.max()}"
+    tidied = "" if rows["dataset"].iloc[0] in NAMES else rows["tidied"].max()  # a named graph's is in the manual
+    parts = [
+        f"Protocol {setting['protocol']} (splits: {splits}, configurations: {setting['configurations']}, "
+        f"folds: {setting['folds']})",
+        f"attacker's knowledge: {setting['knowledge']}",
+        f"pool of {setting['pool_size']}" + ("" if setting["pools"] == "random" else f" ({setting['pools']})"),
+        f"seed {setting['seed']}",
+        f"targets: {setting['targets']}" * (setting["targets"] != "all"),
+        f"tidied ({tidied})" * bool(tidied),
+        f"PITFALLS: {setting['pitfalls']}" * bool(setting["pitfalls"]),
+        "made under older rules for this setting, which CHANGELOG.md lists" * bool(setting["revision"] == 1),
+    ]
+    return "; ".join(filter(None, parts)) + "."
+
+
+def settings(results: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The groups of `labelled` rows that may be compared, `clean` first."""
+    results = labelled(results)
+    versions = results.groupby("dataset")["graph_hash"].nunique()
+    for values, rows in results.groupby(SETTING, sort=False):
+        setting = dict(zip(SETTING, values, strict=True))
+        if versions[setting["dataset"]] > 1:
+            setting["dataset"] += f" (graph {setting['graph_hash']})"
+        yield setting, rows.sort_values("label", key=lambda names: names != "clean", kind="stable")
+
+
+def spread(values: pd.Series) -> str:
+    """Mean ± standard deviation; one split has no spread. Values within ±1 get more digits."""
+    digits = 3 if 0 < values.abs().max() <= 1 else 1
+    if len(values) < 2:
+        return f"{values.mean():.{digits}f}" if len(values) else ""
+    return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
+
+
+def gap(first: pd.DataFrame, second: pd.DataFrame, column: str) -> Difference:
+    """The paired difference of two cells of one setting."""
+    return interval((first.set_index("split")[column] - second.set_index("split")[column]).dropna())
+
+
+def budget_columns(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """For each number of flips allowed, however it was typed: a heading, and its rows with the clean ones."""
+    clean, attacked = rows[rows["label"] == "clean"], rows[rows["label"] != "clean"]
+    return {
+        f"{', '.join(own['budget'].unique())} (k = {k})": pd.concat([clean, own]).drop_duplicates(
+            ["victim", "label", "split"]
+        )
+        for k, own in attacked.groupby("k")
+    } or {"no attack": clean}
+
+
+def _clear_best(cells: Mapping[str, pd.DataFrame], lowest: bool, column: str) -> str | None:
+    """The cell that beats each of the others beyond the paired interval, if there is one."""
+    for name, cell in cells.items():
+        gaps = (gap(*((own, cell) if lowest else (cell, own)), column) for own in cells.values() if own is not cell)
+        if len(cells) > 1 and all(own.mean > own.margin for own in gaps):
+            return name
+    return None
+
+
+def compare(
+    title: str, caption: str, by: str, columns: Mapping[str, pd.DataFrame], lowest: bool, metric: str = "accuracy"
+) -> Table:
+    """Mean ± standard deviation for each value of the column `by`, with the clear best marked.
+
+    Each entry must be one cell, and all of one setting. Those with fewer splits than the most say how many.
+    """
+    names = list(dict.fromkeys(name for rows in columns.values() for name in rows[by]))
+    most = max(int(rows.groupby(by).size().max()) for rows in columns.values() if len(rows))
+
+    def entry(values: pd.Series) -> str:
+        return spread(values) + f" on {len(values)} of {most} splits" * (0 < len(values) < most)
+
+    body = [[name, *(entry(rows[metric][rows[by] == name]) for rows in columns.values())] for name in names]
+    best = [_clear_best(dict(list(rows.groupby(by))), lowest, metric) for rows in columns.values()]
+    marked = {(names.index(name), place) for place, name in enumerate(best, 1) if name not in (None, "clean")}
+    return Table(title, caption + MARKED * bool(marked), [by.replace("label", "attack"), *columns], body, marked)
+
+
+def panels(results: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """A name, a caption and the rows, for each setting and victim."""
+    for setting, group in settings(results):
+        for victim, rows in group.groupby("victim", sort=False):
+            yield f"{setting['dataset']}, {victim}", describe(setting, rows), rows
+
+
+def accuracy_tables(results: pd.DataFrame, metric: str = "accuracy") -> Iterator[Table]:
+    """Attacks by budgets, for each setting and victim."""
+    for name, caption, rows in panels(results):
+        column = metric_column(rows, metric)
+        title = f"{name}: {TITLES.get(column, column)}, mean ± standard deviation"
+        yield compare(title, caption, "label", budget_columns(rows), defender_wants_high(column), column)
+
+
+def baseline(rows: pd.DataFrame, against: str | None) -> str:
+    """The attack that differences are taken from: the one asked for, else `rnd` if it was run, else `clean`."""
+    return against or ("rnd" if (rows["label"] == "rnd").any() else "clean")
+
+
+def difference_tables(results: pd.DataFrame, against: str | None, metric: str) -> Iterator[Table]:
+    """Each attack's metric less another's, split by split."""
+    for name, caption, rows in panels(results):
+        base, columns, column = baseline(rows, against), budget_columns(rows), metric_column(rows, metric)
+        body = [
+            [
+                label,
+                *(str(gap(own[own["label"] == label], own[own["label"] == base], column)) for own in columns.values()),
+            ]
+            for label in rows["label"].unique()
+            if label not in (base, "clean")
+        ]
+        if any(any(row[1:]) for row in body):
+            of = "" if column == "accuracy" else f" in {TITLES.get(column, column)}"
+            yield Table(
+                f"{name}: paired difference{of} from {base}, with its 95% interval", caption, ["attack", *columns], body
+            )

@@ -1,1 +1,0 @@
-"""Host side: sweeps, stored results, poison files and reports."""

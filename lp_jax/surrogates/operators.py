@@ -1,0 +1,78 @@
+"""The influence Q of the pool's labels on every node, as an operator. Its N × L entries need never be held."""
+
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from lp_jax.graph import Graph, View
+
+Rows = Int[Array, "rows"] | slice
+ALL = slice(None)
+
+
+class Surrogate(typing.Protocol):
+    """A model whose scores are QH for the pool's labels H. It is fitted on `view.training`."""
+
+    def __call__(self, graph: Graph, view: View, /) -> Float[Array, "nodes pool"]:
+        """Q, as an array."""
+
+
+class Influence(struct.PyTreeNode):
+    """A linear map from the pool to the nodes: a surrogate's Q, or the pool's columns of a kernel."""
+
+    pool: Int[Array, "pool"]
+
+    def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
+        """QH."""
+        raise NotImplementedError
+
+    def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
+        """QᵀY."""
+        raise NotImplementedError
+
+    def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
+        """Q[nodes]."""
+        raise NotImplementedError
+
+    def square(self) -> Float[Array, "pool pool"]:
+        """Q[pool], which is often much cheaper than other rows."""
+        return self.rows(self.pool)
+
+
+class Stored(Influence):
+    """An array, for a Q that has no shorter form."""
+
+    matrix: Float[Array, "nodes pool"]
+
+    @jax.default_matmul_precision("highest")
+    def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
+        return self.matrix @ labels
+
+    @jax.default_matmul_precision("highest")
+    def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
+        return self.matrix.T @ scores
+
+    def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
+        return self.matrix[nodes]
+
+
+@dataclass(frozen=True, eq=False)
+class Implicit:
+    """A surrogate or a kernel that has an operator. Called, it multiplies that out."""
+
+    operator: Callable[[Graph, View], Influence]
+
+    def __call__(self, graph: Graph, view: View) -> Float[Array, "nodes pool"]:
+        return self.operator(graph, view).rows()
+
+
+def influence(surrogate: Surrogate, graph: Graph, view: View) -> Influence:
+    """Any surrogate's Q as an operator, in which labels that do not train have no influence."""
+    if isinstance(surrogate, Implicit):
+        return surrogate.operator(graph, view)
+    return Stored(view.pool, jnp.asarray(surrogate(graph, view)) * view.training)

@@ -1,0 +1,63 @@
+"""Attacks and tunings on a Dask cluster. Scoring and the store stay with the caller."""
+
+import functools
+import pickle
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from lp_jax.errors import InputError
+from lp_jax.graph import Graph
+from lp_jax.sweeps.runners import Runner, choose_runner
+from lp_jax.sweeps.work import Work
+
+
+@functools.lru_cache(4)
+def _unpack(parcel: bytes) -> tuple[Work, Graph, Runner]:
+    """On a worker. The same objects serve each of its tasks, so it compiles once."""
+    from distributed import get_worker
+
+    work, graph = pickle.loads(parcel)
+    return work, graph, choose_runner(None, get_worker().state.nthreads)
+
+
+def _run(parcel: bytes, job: bytes) -> Any:
+    work, graph, runner = _unpack(parcel)
+    own = pickle.loads(job)
+    return runner(work, graph, [own], runner.group_size(work, graph, own, 1))[0]
+
+
+class Cluster:
+    """One Dask task for each split of each cell. Dask runs a task again if its worker dies."""
+
+    batches = False
+    concurrency = 512  # tasks waiting on the scheduler, which may gain workers at any time
+
+    def __init__(self, address: str) -> None:
+        try:
+            import cloudpickle
+            from distributed import Client
+        except ImportError as error:
+            raise InputError("A scheduler needs Dask. In the lp-jax folder, run: pip install '.[dask]'") from error
+        try:
+            self.client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address} ({error}). Start `dask scheduler`, and give the "
+                "address that it prints."
+            ) from error
+        self.dumps, self.lock = cloudpickle.dumps, threading.Lock()
+        self.parcels: dict[Work, Any] = {}
+
+    def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
+        return 1
+
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]:
+        with self.lock:
+            # A task, unlike scattered data, outlives the worker that holds its result.
+            if work not in self.parcels:
+                self.parcels[work] = self.client.submit(bytes, self.dumps((work, graph)), pure=False)
+        return [self.client.submit(_run, self.parcels[work], self.dumps(job), pure=False).result() for job in jobs]
+
+    def close(self) -> None:
+        self.client.close()

@@ -1,0 +1,247 @@
+"""The whole protocol as one call."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from lp_jax.attacks import Aimed, Attack
+from lp_jax.budgets import flips_allowed
+from lp_jax.datasets.dataset import Dataset, in_words
+from lp_jax.datasets.loading import Source, as_dataset
+from lp_jax.datasets.poison_file import PoisonSet, require_graph
+from lp_jax.errors import InputError
+from lp_jax.graph.memory import require_memory
+from lp_jax.identity import digest
+from lp_jax.registry import DEFAULT_ATTACKS, DEFAULT_BUDGET, Method, resolve_attacks, resolve_victims
+from lp_jax.results.cells import CellFiles
+from lp_jax.results.store import Record, Store
+from lp_jax.surrogates.propagation import require_similarity
+from lp_jax.sweeps.bench import Bench
+from lp_jax.sweeps.cluster import Cluster
+from lp_jax.sweeps.run import Cell, Progress, Sweep
+from lp_jax.sweeps.runners import choose_runner
+from lp_jax.sweeps.stages import Labels, Poisoner, aim, made_for
+from lp_jax.sweeps.versions import REVISION
+from lp_jax.threats.budget import check_poison
+from lp_jax.threats.protocol import Protocol
+from lp_jax.threats.splits import Draw, draw_splits, given_splits, seed_key
+from lp_jax.threats.threat import PITFALLS, POOL_PITFALLS, Threat, resolve_threat
+
+Attacks = str | Sequence[str] | Mapping[str, Attack | Aimed | str]
+Victims = str | Sequence[str] | Mapping[str, Any]
+Budgets = str | int | Sequence[str | int]
+
+
+def _flips(budget: str | int, draw: Draw) -> int:
+    """k. Where a source's divisions differ in size, a share is of the smallest, so that k is the same for all."""
+    return flips_allowed(budget, min(int(split.flippable.sum()) for split in draw.splits))
+
+
+def _kind(attack: Method, victim: Method | None) -> str:
+    function = made_for(attack.value, victim and victim.value)
+    if getattr(function, "uncapped", False):
+        return "noise"
+    return "general" if victim is None else "stand-in" if getattr(function, "stand_in", False) else "adaptive"
+
+
+def _cells(
+    data: Dataset,
+    draw: Draw,
+    victims: Mapping[str, list[Method]],
+    common: Record,
+    poisons: list[tuple[Method | list[Labels], Record]],
+) -> Iterator[Cell]:
+    """The clean labels and each poison on these splits, against each victim."""
+    clean = [data.labels[split.pool] for split in draw.splits], {"attack": "clean", "budget": "0", "k": 0}
+    setting = {
+        "pools": draw.pools, "pool_size": min(len(split.pool) for split in draw.splits),
+        "targets": draw.splits[0].rule.name, "source": "", "attack_kind": "", "attack_version": "",
+    }  # fmt: skip
+    for (poison, columns), (name, own) in itertools.product([clean, *poisons], victims.items()):
+        kind = {"attack_kind": _kind(poison, aim(poison, own))} if isinstance(poison, Method) else {}
+        yield Cell(common | setting | columns | kind | {"victim": name}, own, draw.splits, poison)
+
+
+def _given(data: Dataset, given: PoisonSet, draw: Draw) -> tuple[list[Labels], Record]:
+    """A poison that was made elsewhere, checked. Its content is its version."""
+    k, order = _flips(given.budget, draw), given.pools.argsort(1)
+    pools, labels = (np.take_along_axis(array, order, 1) for array in (given.pools, given.labels))
+    checked = [
+        check_poison(given.attack, own, data.labels[split.pool], split.flippable, k, data.graph.classes)
+        for split, own in zip(draw.splits, labels, strict=False)
+    ]
+    columns = {"attack": given.attack, "budget": given.budget, "k": k, "source": given.source, "attack_kind": "general"}
+    return checked, columns | {"attack_version": digest(pools.tolist(), labels.tolist())[:8]}
+
+
+def plan(
+    data: Source,
+    attacks: Attacks | None = None,
+    budgets: Budgets = DEFAULT_BUDGET,
+    victims: Victims = "gcn",
+    *,
+    protocol: str | Protocol = "standard",
+    splits: int | None = None,
+    threat: Threat | None = None,
+    knowledge: str | None = None,
+    split: str | None = None,
+    pool_size: int | str | None = None,
+    targets: Any = None,
+    pitfalls: str | Sequence[str] | None = None,
+    seed: int = 0,
+    poisons: Sequence[PoisonSet] = (),
+    out: str | Path | None = None,
+    batched: bool | None = None,
+    scheduler: str | None = None,
+) -> Sweep:
+    """Check the settings of a sweep under the fair protocol, and return it ready to `run`.
+
+    The attack `clean` is always measured too. All cells share the same splits, so differences are paired.
+
+    Args:
+        data: a dataset, or its name or path.
+        attacks: names, or a mapping from names to attack functions. By default `rnd`, `sgc-bin` and
+            `ntk-bin`, or none if there are `poisons`.
+        budgets: shares of the pool such as "10%", or counts.
+        victims: names, or a mapping from names to victims, flax modules or functions of (fold, config). A list as a
+            value, like the name "gcn+appnp", is a defender who takes the best of them by validation accuracy.
+        protocol: "quick", "standard", "paper", or a `Protocol`.
+        splits: another number of splits than the protocol's.
+        threat: the rules of the game. `knowledge`, `split`, `pool_size`, `targets` and `pitfalls` set its fields.
+        poisons: poisons made earlier (`read_poison`, `make_poison`), which bring their own pools.
+        out: a folder for the rows, the predictions and finished work, which a repeated call does not do again.
+        batched: whether work is batched by `vmap` or run side by side; by default what suits the device.
+        scheduler: the address of a Dask scheduler, whose workers then run the built-in attacks and all victims.
+    """
+    data, threat = as_dataset(data), resolve_threat(threat, knowledge, split, pool_size, targets, pitfalls)
+    protocol, key = Protocol.resolve(protocol, splits, threat), seed_key(seed)
+    chosen = resolve_attacks((() if poisons else DEFAULT_ATTACKS) if attacks is None else attacks)
+    listed = [str(budget).strip() for budget in np.atleast_1d(np.array(budgets, object))]
+    defenders = resolve_victims(victims)
+    if not defenders or (chosen and not listed):
+        raise InputError("There is nothing to measure: give at least one victim and one budget.")
+    defenders = resolve_victims("gcn") if threat.has("undefended") else defenders
+    store = Store(out, jax.devices()[0].device_kind)
+    files = None if store.folder is None else CellFiles(store, store.folder)
+    # A lower bound: the first layer of every fit of one tuning, and the hidden units of every node.
+    fits = protocol.configurations * protocol.folds
+    floats = 64 * (data.graph.features.shape[1] * (2 * fits + 4) + 4 * data.graph.nodes)
+    require_memory(4 * floats, f"Tuning a victim on {data.name}", "Use fewer features, or a lighter protocol.")
+    if any(attack.dense for attack in chosen):
+        require_similarity(data.graph)
+    common = {
+        "dataset": data.name, "graph_hash": data.graph_hash, "tidied": in_words(data.tidied), "protocol": protocol.name,
+        "configurations": int(protocol.configurations), "folds": int(protocol.folds), "seed": int(seed),
+        "knowledge": threat.knowledge, "pitfalls": "+".join(filter(threat.has, PITFALLS)), "revision": REVISION,
+    }  # fmt: skip
+    cells: list[Cell] = []
+    if chosen or not poisons:
+        draw = draw_splits(key, data, protocol.splits, threat)
+        pairs = itertools.product(chosen, listed)
+        cells += _cells(
+            data,
+            draw,
+            defenders,
+            common,
+            [(a, {"attack": a.name, "budget": b, "k": _flips(b, draw)}) for a, b in pairs],
+        )
+    for given in poisons:
+        require_graph(given.graph_hash, data)
+        draw = given_splits(key, data, given, 1 if threat.has("single-split") else splits, threat)
+        cells += _cells(data, draw, defenders, common | {"knowledge": given.knowledge}, [_given(data, given, draw)])
+    longest: dict[str, Cell] = {}
+    for cell in cells:
+        if len(longest.setdefault(name := digest(cell.columns), cell).splits) < len(cell.splits):
+            longest[name] = cell
+    runner = functools.partial(Cluster, scheduler) if scheduler else functools.partial(choose_runner, batched)
+    return Sweep(list(longest.values()), data, threat, protocol, int(seed), store, files, runner)
+
+
+def evaluate(
+    data: Source,
+    attacks: Attacks | None = None,
+    budgets: Budgets = DEFAULT_BUDGET,
+    victims: Victims = "gcn",
+    *,
+    protocol: str | Protocol = "standard",
+    splits: int | None = None,
+    threat: Threat | None = None,
+    knowledge: str | None = None,
+    split: str | None = None,
+    pool_size: int | str | None = None,
+    targets: Any = None,
+    pitfalls: str | Sequence[str] | None = None,
+    seed: int = 0,
+    poisons: Sequence[PoisonSet] = (),
+    out: str | Path | None = None,
+    batched: bool | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Run the fair protocol, and return one row for each split of each attack, budget and victim.
+
+    It takes the arguments of `plan`, and `progress`, which is called with the splits done and their total.
+
+    Raises:
+        InputError: before any work, for a bad name or setting.
+        SweepError: at the end, if some cells failed. It holds the results of the others.
+    """
+    threat = resolve_threat(threat, knowledge, split, pool_size, targets, pitfalls)
+    return plan(
+        data, attacks, budgets, victims, protocol=protocol, splits=splits, threat=threat, seed=seed, poisons=poisons,
+        out=out, batched=batched, scheduler=scheduler,
+    ).run(progress)  # fmt: skip
+
+
+def make_poison(
+    data: Source,
+    attack: str | Mapping[str, Attack | Aimed],
+    budget: str | int,
+    *,
+    victim: Victims = "gcn",
+    splits: int = 10,
+    threat: Threat | None = None,
+    knowledge: str | None = None,
+    split: str | None = None,
+    pool_size: int | str | None = None,
+    targets: Any = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> PoisonSet:
+    """The poisons that `evaluate` makes with the same settings, for `write_poison`.
+
+    `victim` matters only to an attack that is made for one. Noise that exceeds the budget raises it to its flips.
+    """
+    data, threat = as_dataset(data), resolve_threat(threat, knowledge, split, pool_size, targets)
+    if clash := sorted(filter(threat.has, POOL_PITFALLS)):
+        raise InputError(f"A poison file cannot hold the pitfall {clash[0]}. Score the attack with lp.evaluate.")
+    (method,) = resolve_attacks(attack) or [Method("clean", lambda key, graph, task, budget: task.labels)]
+    target = aim(method, [one for group in resolve_victims(victim).values() for one in group])
+    draw = draw_splits(seed_key(seed), data, splits, threat)
+    if len({len(own.pool) for own in draw.splits}) > 1:
+        raise InputError(
+            f"The divisions of {data.name} differ in size, and a poison file's pools cannot. Use --splits 1."
+        )
+    k, bench, labels = _flips(budget, draw), Bench(data, Store(None), choose_runner(None)), []
+    try:
+        poisoner = Poisoner(bench, threat, seed)
+        step = splits if bench.runner.batches else bench.runner.concurrency
+        for start in range(0, splits, step):
+            labels += poisoner.poisons(method, target, k, draw.splits[start : start + step])
+            if progress is not None:
+                progress(len(labels), splits)
+    finally:
+        bench.close()
+    pools, rule = np.stack([own.pool for own in draw.splits]), draw.splits[0].rule.name
+    flips = int((labels != data.labels[pools]).sum(1).max())
+    aims = None if rule == "all" else tuple(np.flatnonzero(own.targets) for own in draw.splits)
+    return PoisonSet(
+        method.name, str(budget if flips <= k else flips).strip(), threat.knowledge, data.graph_hash, pools,
+        np.stack(labels), split=threat.split, targets=rule, aims=aims,
+    )  # fmt: skip

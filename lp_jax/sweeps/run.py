@@ -1,0 +1,170 @@
+"""Runs the cells of a sweep. A cell that fails does not stop the others, and takes no earlier result with it."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from lp_jax.datasets.dataset import Dataset
+from lp_jax.registry import Method
+from lp_jax.results.cells import CellFiles
+from lp_jax.results.frame import COLUMNS, typed
+from lp_jax.results.store import Record, Store, log
+from lp_jax.sweeps.bench import Bench
+from lp_jax.sweeps.runners import Runner
+from lp_jax.sweeps.stages import Defence, Labels, Poisoner, Splits, aim
+from lp_jax.sweeps.versions import announce
+from lp_jax.threats.protocol import Protocol
+from lp_jax.threats.threat import Threat
+
+Progress = Callable[[int, int], None]
+
+
+class SweepError(RuntimeError):
+    """Some cells failed. `results` holds the others' rows, and `failures` each failed cell's exception."""
+
+    def __init__(self, results: pd.DataFrame, failures: dict[str, BaseException]) -> None:
+        lines = (f"{cell}: {type(error).__name__}: {error}" for cell, error in failures.items())
+        super().__init__("\n".join(["These cells failed and have no result:", *lines]))
+        self.results, self.failures = results, failures
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """An attack, or its labels for each split, against the best of `victims`. `columns` are common to its rows."""
+
+    columns: Record
+    victims: list[Method]
+    splits: Splits
+    poison: Method | list[Labels]
+
+    def __str__(self) -> str:
+        given = " ({source}, {attack_version})" if self.columns["source"] else ""
+        return ("{dataset}, {attack}" + given + " at {budget}, against {victim}").format(**self.columns)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Cells whose settings have been checked."""
+
+    cells: Sequence[Cell]
+    data: Dataset
+    threat: Threat
+    protocol: Protocol
+    seed: int
+    store: Store
+    files: CellFiles | None
+    runner: Callable[[], Runner]
+
+    def run(self, progress: Progress | None = None) -> pd.DataFrame:
+        """One row for each split of each cell, or a `SweepError` that holds those that did not fail."""
+        return _Run(self, progress).run()
+
+
+@dataclass(frozen=True)
+class _Started:
+    columns: Record
+    labels: list[Labels]
+    futures: list[list[Future[Record]]]  # by victim, then by split
+
+
+class _Run:
+    """Each cell's poisons are awaited here, while the victims of earlier cells train."""
+
+    def __init__(self, sweep: Sweep, progress: Progress | None) -> None:
+        self.sweep, self.progress, self.lock = sweep, progress, threading.Lock()
+        self.bench = Bench(sweep.data, sweep.store, sweep.runner())
+        self.poisoner, self.defence = (
+            Poisoner(self.bench, sweep.threat, sweep.seed),
+            Defence(self.bench, sweep.protocol),
+        )
+        self.announce = functools.cache(functools.partial(announce, sweep.store))
+        self.rows: dict[Cell, list[Record]] = {}
+        self.failures: dict[str, BaseException] = {}
+        self.done, self.total = 0, sum(len(cell.splits) * len(cell.victims) for cell in sweep.cells)
+
+    def advance(self, steps: int) -> None:
+        with self.lock:
+            self.done += steps
+            if self.progress is not None:
+                self.progress(self.done, self.total)
+
+    def start(self, cell: Cell) -> _Started:
+        columns = {
+            **cell.columns,
+            "victim_version": "+".join(self.defence.version(v, cell.splits) for v in cell.victims),
+        }
+        self.announce("victim", columns["victim"], columns["victim_version"])
+        if isinstance(cell.poison, Method):
+            order = cell.poison, aim(cell.poison, cell.victims), columns["k"], cell.splits
+            labels = self.poisoner.poisons(*order)
+            columns["attack_version"] = self.poisoner.version(*order)
+            self.announce("attack", columns["attack"], columns["attack_version"])
+        else:
+            labels = cell.poison
+        futures = [self.defence.submit(victim, cell.splits, labels) for victim in cell.victims]
+        for future in chain(*futures):
+            future.add_done_callback(lambda _: self.advance(1))
+        return _Started(columns, labels, futures)
+
+    def finish(self, cell: Cell, started: _Started) -> None:
+        rows = []
+        try:
+            for split, labels, *own in zip(cell.splits, started.labels, *started.futures, strict=True):
+                records = [future.result() for future in own]
+                best = int(np.argmax([record["validation"] for record in records]))
+                flips = int((labels != self.sweep.data.labels[split.pool]).sum())
+                row = {**records[best], **started.columns, "split": split.index, "flips": flips}
+                if len(records) > 1:
+                    row["chosen"] = f"{cell.victims[best].name} {row['chosen']}"
+                rows.append({column: row[column] for column in COLUMNS})
+            self.rows[cell] = rows
+            if self.sweep.files is not None:
+                self.sweep.files.add(rows)
+        except Exception as error:
+            self.fail(cell, error)
+
+    def fail(self, cell: Cell, error: Exception) -> None:
+        self.failures[str(cell)] = error
+        log.warning("Failed: %s: %s", cell, error)
+
+    def run_cells(self) -> None:
+        waiting: dict[Cell, _Started] = {}
+        for cell in self.sweep.cells:  # before anything runs, which may change what the code refers to
+            for method in filter(lambda own: isinstance(own, Method), [cell.poison, *cell.victims]):
+                self.bench.code(method)  # type: ignore[arg-type]
+        for cell in self.sweep.cells:
+            try:
+                waiting[cell] = self.start(cell)
+            except Exception as error:
+                self.fail(cell, error)
+                self.advance(len(cell.splits) * len(cell.victims))
+            for ready in [c for c, own in waiting.items() if all(future.done() for future in chain(*own.futures))]:
+                self.finish(ready, waiting.pop(ready))
+        for cell, started in waiting.items():
+            self.finish(cell, started)
+
+    def run(self) -> pd.DataFrame:
+        files = self.sweep.files
+        try:
+            self.advance(0)
+            if files is not None:
+                files.open()
+            self.run_cells()
+        finally:
+            self.bench.close()
+        if files is not None:
+            try:
+                files.sync()
+            except OSError as error:  # the rows are in their cells, and must still reach the caller
+                self.failures[str(files.table)] = error
+        rows = [row for cell in self.sweep.cells for row in self.rows.get(cell, [])]
+        results = typed(pd.DataFrame(rows, columns=COLUMNS))
+        if self.failures:
+            raise SweepError(results, self.failures) from next(iter(self.failures.values()))
+        return results

@@ -1,0 +1,163 @@
+"""Where and how attacks and fits run. No way of running changes what is computed."""
+
+import functools
+import os
+import threading
+import typing
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array
+
+from lp_jax.graph import Graph, View, take
+from lp_jax.graph.batching import truly_batched
+from lp_jax.graph.memory import device_memory
+from lp_jax.sweeps.work import Work
+from lp_jax.victims import Fit, Victim
+from lp_jax.victims.tuning import RunTrials, Trials, fit_trial, vmap_trials
+
+
+class Runner(typing.Protocol):
+    """Runs a stage on groups of splits whose jobs have one shape. `concurrency` calls may be under way at once."""
+
+    concurrency: int
+    batches: bool
+
+    def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int: ...
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]: ...
+    def close(self) -> None: ...
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shape_of(job: Any) -> Any:
+    """Equal for jobs that share a compilation."""
+    return jax.tree.structure(job), tuple(map(np.shape, jax.tree.leaves(job)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _part(work: Work, graph: Graph, job: Any) -> Any:
+    return work.part(graph, job)
+
+
+class _Room:
+    """How many parts of a work fit in memory at once, from the compiler's account of a single one."""
+
+    def __init__(self, memory: int) -> None:
+        self.memory, self.lock = memory, threading.Lock()
+        self.known: dict[Any, int] = {}
+
+    def __call__(self, work: Work, graph: Graph, job: Any) -> int:
+        with self.lock:
+            if (key := (work, shape_of((graph, job)))) not in self.known:
+                usage: Any = _part.lower(work, graph, job).compile().memory_analysis()
+                needed = self.memory if usage is None else usage.temp_size_in_bytes + usage.output_size_in_bytes
+                # Under `vmap` a loop keeps its old state beside the new one; and the graph needs room too.
+                self.known[key] = max(1, self.memory // (3 * max(needed, 1)))
+            return self.known[key]
+
+
+# XLA leaves 512-bit vectors unused unless asked; the option is ignored by processors that lack them.
+@functools.partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_prefer_vector_width": 512})
+def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
+    return fit_trial(victim.fit, graph, view, labels, take(trials, index))
+
+
+@jax.jit
+def _stack(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+class Threads:
+    """For a CPU: one fit on each core, and the next as soon as one stops. Attacks run side by side as memory allows."""
+
+    batches = False
+
+    def __init__(self, threads: int | None = None) -> None:
+        threads = threads or cores()
+        self.fits, self.room = ThreadPoolExecutor(threads), _Room(device_memory())
+        self.concurrency = 2 + threads // 8  # enough splits at once that no core waits for a straggler
+        self.alone = threading.Lock()
+
+    def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
+        if not work.fits:
+            self.room(work, graph, job)  # compiled now, while the work before it is still running
+        return 1
+
+    def run(self, victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials) -> Fit:
+        def fit(index: int) -> Fit:
+            return jax.block_until_ready(_fit_one(victim, graph, view, labels, trials, np.int32(index)))
+
+        return _stack(list(self.fits.map(fit, range(len(trials.indices)))))
+
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]:
+        if work.fits:
+            return [jax.device_get(work(graph, job, self.run)) for job in jobs]
+        with self.alone if self.room(work, graph, jobs[0]) < self.concurrency else threading.Lock():
+            return [jax.device_get(_part(work, graph, job)) for job in jobs]
+
+    def close(self) -> None:
+        self.fits.shutdown(cancel_futures=True)
+
+
+def _batched_trials(at_once: int) -> RunTrials:
+    def run(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials) -> Fit:
+        fit = functools.partial(fit_trial, truly_batched(victim.fit), graph, view, labels)
+        return jax.lax.map(fit, trials, batch_size=at_once)
+
+    return run
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def run_batch(work: Work, at_once: int, mesh: Mesh, graph: Graph, jobs: Any) -> Any:
+    """Splits, and within them `at_once` fits, in one batch. Each device takes its share of the splits."""
+    local = jax.vmap(lambda graph, job: work(graph, job, _batched_trials(at_once)), (None, 0))
+    shared = PartitionSpec("splits")
+    return jax.shard_map(local, mesh=mesh, in_specs=(PartitionSpec(), shared), out_specs=shared, check_vma=False)(
+        graph, jobs
+    )
+
+
+class Batches:
+    """For accelerators: as many attacks or fits under `vmap` as memory holds, on every local device."""
+
+    batches = True
+    concurrency = 1
+
+    def __init__(self) -> None:
+        devices = jax.local_devices()
+        self.mesh = Mesh(np.array(devices), ("splits",))
+        self.room = _Room(device_memory() // (len(devices) if devices[0].platform == "cpu" else 1))
+
+    def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
+        if not work.traceable:
+            return 1
+        most = max(1, self.room(work, graph, job) // max(work.fits, 1))
+        rounds = -(-splits // (most * self.mesh.size))
+        return -(-splits // (rounds * self.mesh.size)) * self.mesh.size
+
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]:
+        if not work.traceable:
+            return [jax.device_get(work(graph, job, vmap_trials)) for job in jobs]
+        at_once = min(self.room(work, graph, jobs[0]), work.fits)
+        filled = [*jobs, *[jobs[0]] * (size - len(jobs))]  # a short group reuses the compilation
+        results = jax.device_get(run_batch(work, at_once, self.mesh, graph, _stack(filled)))
+        return [take(results, index) for index in range(len(jobs))]
+
+    def close(self) -> None:
+        """Nothing outlives a call."""
+
+
+def choose_runner(batched: bool | None, threads: int | None = None) -> Runner:
+    """Batches on accelerators or several devices, threads on a plain CPU, unless `batched` says which."""
+    if batched is None:
+        batched = jax.default_backend() != "cpu" or jax.local_device_count() > 1
+    return Batches() if batched else Threads(threads)

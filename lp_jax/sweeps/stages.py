@@ -1,0 +1,230 @@
+"""The two stages that cost time: poisons from tasks, and predictions from poisons. Each is stored under its inputs."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from lp_jax.attacks import Aimed, Attack, Task
+from lp_jax.errors import InputError
+from lp_jax.identity import digest, has_own_code
+from lp_jax.reasons import Reason
+from lp_jax.registry import Method
+from lp_jax.results.outcomes import parse_test
+from lp_jax.results.store import Record, pack, unpack
+from lp_jax.sweeps.bench import Bench, Order
+from lp_jax.sweeps.versions import REVISION, program, similar_flips, similar_programs, variant
+from lp_jax.sweeps.work import Attacking, AttackJob, Tuning, TuningJob
+from lp_jax.threats.budget import check_poison
+from lp_jax.threats.metrics import Outcome
+from lp_jax.threats.protocol import Protocol
+from lp_jax.threats.splits import Split, draw_splits, seed_key
+from lp_jax.threats.tasks import make_task
+from lp_jax.threats.threat import Threat
+from lp_jax.victims import Tuned, Victim
+from lp_jax.victims.preparation import unchanged
+
+Labels = Int[np.ndarray, "pool"]
+Splits = tuple[Split, ...]
+
+
+def aim(attack: Method, victims: Sequence[Method]) -> Method | None:
+    """The victim that the attack is made for, if it is made for any."""
+    if not isinstance(attack.value, Aimed):
+        return None
+    if len(victims) > 1:
+        raise InputError(f"{attack.name} attacks one victim, not the best of several. Name each with its own --victim.")
+    return victims[0]
+
+
+@functools.lru_cache(32)  # made once, so that it is compiled once
+def made_for(attack: Attack | Aimed, victim: Victim | None) -> Attack:
+    """The function that attacks this victim."""
+    return attack.make(victim) if isinstance(attack, Aimed) and victim else attack  # type: ignore[return-value]
+
+
+def _where(split: Split) -> list[Any]:
+    return [split.pool, split.train_size, split.train_mask]
+
+
+class Poisoner:
+    """Makes checked poisons. The user's own attack always runs afresh, in the caller's thread, on concrete values."""
+
+    def __init__(self, bench: Bench, threat: Threat, seed: int) -> None:
+        self.bench, self.threat, self.seed, self.edges = bench, threat, seed, threat.knowledge != "no-graph"
+        self.task, self.poisons = functools.cache(self._task), functools.cache(self._poisons)
+        self.versions: dict[tuple[Method, Method | None], str] = {}
+
+    def _task(self, prepare: Any, splits: Splits, split: Split) -> Task:
+        bench = self.bench
+        view = bench.views(prepare, self.edges, None, splits)[split]
+        return make_task(bench.data, bench.graph(unchanged, self.edges), split, view, self.threat.knowledge)
+
+    def _poisons(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> list[Labels]:
+        bench, data = self.bench, self.bench.data
+        function, prepare = (
+            made_for(attack.value, victim and victim.value),
+            victim.value.prepare if victim else unchanged,
+        )
+        versions = [method.version for method in (attack, victim) if method]
+
+        def check(split: Split, result: Any) -> Labels:
+            cap = len(split.pool) if getattr(function, "uncapped", False) else k
+            return check_poison(attack.name, result, data.labels[split.pool], split.flippable, cap, data.graph.classes)
+
+        def finish(split: Split, key: str, result: Any) -> Labels:
+            bench.store.put("poisons", key, {"labels": (labels := check(split, result))})
+            return labels
+
+        futures, orders = [], []
+        for split in splits:
+            futures.append(future := Future[Labels]())
+            inputs = split.flippable, split.test, split.targets, split.rule.of_class, split.attack_key, *_where(split)
+            key = digest(
+                REVISION,
+                [bench.code(m) for m in (attack, victim) if m],
+                data.graph_hash,
+                self.threat.knowledge,
+                k,
+                inputs,
+            )
+            if all(versions):
+                stored = bench.store.get("poisons", key, lambda record, split=split: check(split, record["labels"]))  # type: ignore[misc]
+                if stored is not None:
+                    future.set_result(stored)
+                    continue
+                job = AttackJob(split.attack_key, self.task(prepare, splits, split), np.asarray(k, np.int32))
+                orders.append(Order(job, functools.partial(finish, split, key), future))
+            else:
+                result = function(
+                    split.attack_key, bench.graph(prepare, self.edges), self.task(prepare, splits, split), k
+                )
+                future.set_result(finish(split, key, result))
+        if orders:
+            bench.submit(Attacking(function), bench.graph(prepare, self.edges), orders, len(splits))
+        return [future.result() for future in futures]
+
+    def version(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> str:
+        """The attack's version. Its probe is the first split and budget that the folder saw it on."""
+        bench, code = self.bench, self.bench.code(attack)
+        if attack.version or not k or bench.store.folder is None:
+            return self.versions.get((attack, victim), code)
+        if (attack, victim) not in self.versions:
+            self.versions[attack, victim] = code + (
+                self._variant(attack, victim, k, splits) if has_own_code(attack.value) else ""
+            )
+        return self.versions[attack, victim]
+
+    def _variant(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> str:
+        bench, rules = self.bench, dataclasses.replace(self.threat, targets=splits[0].rule.name)
+        probe = digest(
+            REVISION, [bench.code(m) for m in (attack, victim) if m], bench.data.graph_hash, bench.data.pool, rules
+        )
+        seen = bench.store.get("versions", probe, lambda record: (int(record["seed"]), int(record["k"])))
+        if seen is None:
+            bench.store.put("versions", probe, {"seed": self.seed, "k": k})
+        elif seen != (self.seed, k):
+            k, splits = seen[1], draw_splits(seed_key(seen[0]), bench.data, 1, self.threat).splits
+        try:
+            labels = self.poisons(attack, victim, k, splits)[0]
+        except Exception:  # a failure there, such as of memory, says nothing about the version
+            return ""
+        flipped = np.flatnonzero(labels != bench.data.labels[splits[0].pool])
+        return variant(bench.store, probe, np.c_[flipped, labels[flipped]].tolist(), similar_flips)
+
+
+class Defence:
+    """Tunes and scores victims in the background. Equal work is done once."""
+
+    def __init__(self, bench: Bench, protocol: Protocol) -> None:
+        self.bench, self.protocol = bench, protocol
+        self.started: dict[str, Future[Record]] = {}
+        self.recognise, self.test = functools.cache(self._recognise), functools.cache(self._test)
+
+    def _recognise(self, victim: Method, size: int, train_size: int | None) -> tuple[str, str | None]:
+        """The victim's version, and what its work may be reused under, if it may."""
+        bench, value, code = self.bench, victim.value, self.bench.code(victim)
+        if victim.version or bench.store.folder is None:
+            return code, victim.version
+        graph = bench.graph(value.prepare, True)
+        pool = np.sort(np.random.default_rng(0).choice(graph.nodes, size, replace=False))  # the same for every seed
+        (view,) = bench.maker(value.prepare, True, value.hops, size)([pool])
+        if (behaviour := program(value, graph, view.replace(train_size=train_size))) is None:
+            return code, None
+        probe = digest(
+            code,
+            bench.data.graph_hash,
+            size,
+            train_size,
+            jax.config.values["jax_enable_x64"],
+            {**bench.store.made_by, "device": None},
+        )
+        return code + variant(bench.store, probe, behaviour, similar_programs), digest(code, behaviour[0], graph)
+
+    def version(self, victim: Method, splits: Splits) -> str:
+        """The victim's version."""
+        return self.recognise(victim, len(splits[0].pool), splits[0].train_size)[0]
+
+    def _test(self, split: Split) -> tuple[str, tuple[Any, ...]]:
+        """What the split is scored against, and the key that this is stored under."""
+        data, store = self.bench.data, self.bench.store
+        test = np.where(split.test, data.labels, -1), split.targets, data.class_names
+        if store.get("tests", key := digest(test), parse_test) is None:
+            store.put("tests", key, {"truth": pack(test[0]), "targets": pack(test[1]), "class_names": test[2]})
+        return key, test
+
+    def _score(self, split: Split, key: str, record: Record) -> Record:
+        test_key, test = self.test(split)
+        outcome = Outcome(unpack(record["predictions"]), *test)
+        return {
+            **{name.replace("-", "_"): outcome.score(name) for name in ("accuracy", "macro-f1", "success")},
+            "validation": float(record["validation"]),
+            "chosen": str(record["chosen"]),
+            "epochs": int(record["epochs"]),
+            "outcome": f"{test_key}-{key}",
+        }
+
+    def _finish(self, victim: Method, split: Split, key: str, keep: bool, tuned: Tuned) -> Record:
+        if not tuned.ok:
+            raise Reason(int(tuned.reason)).error(f"Victim {victim.name!r}")
+        chosen = victim.value.grid[int(tuned.choice)].items()
+        record = {
+            "predictions": pack(np.asarray(tuned.predictions)),
+            "validation": round(100 * float(tuned.validation), 4),
+            "chosen": " ".join(
+                f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen
+            ),
+            "epochs": int(tuned.epochs),
+        }
+        key = key if keep else digest(record)  # work that is never reused is stored under its own content
+        self.bench.store.put("victims", key, record)
+        return self._score(split, key, record)
+
+    def submit(self, victim: Method, splits: Splits, labels: Sequence[Labels]) -> list[Future[Record]]:
+        """One future record for each split."""
+        bench, value = self.bench, victim.value
+        work = Tuning(value, self.protocol.configurations, self.protocol.folds)
+        reuse = self.recognise(victim, len(splits[0].pool), splits[0].train_size)[1]
+        futures, orders, new = [], [], {}
+        for split, own in zip(splits, labels, strict=True):
+            inputs = work.configurations, work.folds, np.asarray(own, np.int32), split.victim_key, *_where(split)
+            key = digest(REVISION, reuse or id(value), bench.data.graph_hash, inputs)
+            if (scored := key + self.test(split)[0]) in self.started:
+                futures.append(self.started[scored])
+                continue
+            futures.append(future := Future[Record]())
+            new[scored] = future
+            if stored := bench.store.get("victims", reuse and key, functools.partial(self._score, split, key)):
+                future.set_result(stored)
+            else:
+                job = TuningJob(split.victim_key, bench.views(value.prepare, True, value.hops, splits)[split], own)
+                orders.append(Order(job, functools.partial(self._finish, victim, split, key, bool(reuse)), future))
+        if orders:
+            bench.submit(work, bench.graph(value.prepare, True), orders, len(splits))
+        self.started |= new
+        return futures

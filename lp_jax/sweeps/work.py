@@ -1,0 +1,90 @@
+"""What a runner runs: an attack or a tuning, on one split's job."""
+
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from lp_jax.attacks import Attack, Poison, Task
+from lp_jax.graph import Graph, View
+from lp_jax.victims import Tuned, Victim, tune
+from lp_jax.victims.tuning import RunTrials
+
+
+class Work(typing.Protocol):
+    """A stage on one split. It is hashable, so that it is compiled once."""
+
+    @property
+    def traceable(self) -> bool: ...
+
+    @property
+    def fits(self) -> int:
+        """How many fits it hands to `run`. Without any, it is one program."""
+
+    def __call__(self, graph: Graph, job: Any, run: RunTrials, /) -> Any: ...
+
+    def part(self, graph: Graph, job: Any, /) -> Any:
+        """The smallest part that runs by itself, which memory is planned by."""
+
+
+class AttackJob(struct.PyTreeNode):
+    """What the attacker gets for one split."""
+
+    key: PRNGKeyArray
+    task: Task
+    budget: Int[Array | np.ndarray, ""]
+
+
+@dataclass(frozen=True)
+class Attacking:
+    """An attack that can be traced."""
+
+    attack: Attack
+    traceable = True
+    fits = 0
+
+    def __call__(self, graph: Graph, job: AttackJob, run: RunTrials) -> Poison:
+        return self.part(graph, job)
+
+    def part(self, graph: Graph, job: AttackJob) -> Poison:
+        return self.attack(job.key, graph, job.task, job.budget)
+
+
+class TuningJob(struct.PyTreeNode):
+    """What the defender gets for one split. It holds no test label and no clean label."""
+
+    key: PRNGKeyArray
+    view: View
+    labels: Int[Array | np.ndarray, "pool"]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A victim and how much it is tuned."""
+
+    victim: Victim
+    configurations: int
+    folds: int
+
+    @property
+    def traceable(self) -> bool:
+        return self.victim.traceable
+
+    @property
+    def fits(self) -> int:
+        return self.configurations * self.folds
+
+    def __call__(self, graph: Graph, job: TuningJob, run: RunTrials) -> Tuned:
+        labels = jnp.asarray(job.labels)
+        return tune(
+            job.key, self.victim, graph, job.view, labels, configurations=self.configurations, folds=self.folds, run=run
+        )
+
+    def part(self, graph: Graph, job: TuningJob) -> Any:
+        config = jax.tree.map(jnp.float32, dict(self.victim.grid[0]))
+        return self.victim.fit(job.key, graph, job.view, jnp.asarray(job.labels), jnp.asarray(job.labels > 0), config)

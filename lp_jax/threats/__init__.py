@@ -1,0 +1,1 @@
+"""Threats, splits, the budget check and metrics: the only code that reads true test labels."""

@@ -1,0 +1,106 @@
+"""What every attack promises, and that none reads what its attacker does not know."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import KEY, check_revision, in_float64
+
+import lp_jax as lp
+from lp_jax import registry
+
+NAMES = list(registry.ATTACKS)
+
+
+@functools.cache
+def build(name):
+    return registry.as_attack(name, "gcn" if name.startswith("meta") else "robust")
+
+
+@pytest.mark.parametrize("name", NAMES)
+@jax.enable_x64()  # so that rounding cannot steer an iterative attack
+def test_contract(name, data, tasks, compilations):
+    attack, graph, keys = build(name), in_float64(data.graph), jax.random.split(KEY, 3)
+    tasks = in_float64(tasks).replace(flippable=tasks.flippable.at[2, ::2].set(False))
+    budgets, each = jnp.array([0, 5, 30]), [lp.take(tasks, i) for i in range(3)]
+    calls = [(keys[i], graph, each[i], budgets[i]) for i in range(3)]
+    jitted = jax.jit(attack)
+    compilations.clear()
+    poisons = [jitted(*calls[0])]
+    assert len(compilations) == 1
+    poisons += [jitted(*call) for call in calls[1:]]
+    assert len(compilations) == 1, "another budget, seed or split compiled again"
+
+    cap = 30 * getattr(attack, "uncapped", False)
+    for poison, task, budget in zip(poisons, each, budgets, strict=True):
+        labels = lp.check_poison(name, poison, task.labels, task.flippable, cap or budget, task.classes)
+        assert poison.flips == (labels != task.labels).sum() and (poison.flips > 0) == (budget > 0)
+    check_revision("attack", name, [poison.labels for poison in poisons])
+    plain = getattr(attack, "__wrapped__", attack)
+    np.testing.assert_array_equal(plain(*calls[1]).labels, poisons[1].labels)  # eagerly
+    # The compiled loop that a CPU runs, and the true batch that an accelerator runs.
+    for function in {attack, plain}:
+        batch = jax.jit(jax.vmap(function, (0, None, 0, 0)))(keys, graph, tasks, budgets)
+        np.testing.assert_array_equal(batch.labels, [poison.labels for poison in poisons])
+
+
+def scrambled(data, pool):
+    """The same dataset with other test labels, in other proportions."""
+    labels = np.random.default_rng(0).choice(3, len(data.labels), p=[0.1, 0.3, 0.6]).astype(np.int32)
+    labels[pool] = data.labels[pool]
+    return dataclasses.replace(data, labels=labels)
+
+
+def poison_of(data, attack, knowledge):
+    return lp.make_poison(data, {"tested": attack}, 8, splits=1, pool_size=30, knowledge=knowledge)
+
+
+def reads_test_labels(data, attack, knowledge):
+    poison = poison_of(data, attack, knowledge)
+    return (poison.labels != poison_of(scrambled(data, poison.pools[0]), attack, knowledge).labels).any()
+
+
+def reads_edges(data, attack, knowledge):
+    links = (lp.graph.to_scipy(data.graph.adjacency) != 0).astype(float)
+    links.setdiag(0)
+    links.eliminate_zeros()
+    order = np.random.default_rng(0).permutation(data.graph.nodes)
+    graph = lp.graph.make_graph(links[order][:, order], lp.graph.to_scipy(data.graph.features), 3)
+    rewired = dataclasses.replace(data, graph=graph)
+    return (poison_of(data, attack, knowledge).labels != poison_of(rewired, attack, knowledge).labels).any()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_attack_reads_what_it_should_not_know(name, data):
+    assert not reads_test_labels(data, build(name), "predicted-labels")
+    assert not reads_test_labels(data, build(name), "no-graph")
+    assert not reads_edges(data, build(name), "no-graph")
+
+
+def test_the_checks_find_planted_leaks(data, monkeypatch):
+    from lp_jax.sweeps import bench, stages
+    from lp_jax.threats import tasks
+
+    monkeypatch.setattr(stages, "make_task", lambda *arguments: tasks.make_task(*arguments[:-1], "true-labels"))
+    assert reads_test_labels(data, build("sgc-bin"), "predicted-labels")
+    monkeypatch.undo()
+    monkeypatch.setattr(bench, "attacker_graph", lambda data, _: data.graph)
+    assert reads_edges(data, build("sgc-bin"), "no-graph")
+
+
+def test_without_a_graph_degree_is_random(data):
+    np.testing.assert_array_equal(*(poison_of(data, build(name), "no-graph").labels for name in ("deg", "rnd")))
+
+
+def test_misuse_is_refused(data, task, tasks):
+    attack = build("rnd")
+    for budget in 0.1, "10%", 31, -1, True:
+        with pytest.raises(lp.InputError, match="budget"):
+            attack(KEY, data.graph, task, budget)
+    with pytest.raises(lp.InputError, match="vmap"):
+        attack(KEY, data.graph, tasks, 3)
+    with pytest.raises(lp.InputError, match="attacker_graph"):
+        attack(KEY, data.graph, lp.take(lp.draw_tasks(KEY, data, 1, knowledge="no-graph"), 0), 3)

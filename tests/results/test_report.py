@@ -1,0 +1,103 @@
+import io
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+import lp_jax as lp
+from lp_jax.files import to_csv
+from lp_jax.results.frame import COLUMNS
+
+AWKWARD = r"=a_b & $x^$ 50% \input{y} |<i>*"
+
+
+def cell(attack, accuracies, **changes):
+    k = 0 if attack == "clean" else 10
+    common = dict.fromkeys(COLUMNS, 1) | {
+        "dataset": "g", "attack": attack, "budget": f"{k}%", "k": k, "victim": "gcn", "pitfalls": "", "source": "",
+        "pools": "random", "protocol": "quick", "pool_size": 100, "revision": 2, "targets": "all",
+        "tidied": "", "attack_kind": "adaptive" if attack == "adaptive" else "general",
+    }  # fmt: skip
+    return pd.DataFrame([common | {"split": i, "accuracy": a} | changes for i, a in enumerate(accuracies)])
+
+
+CLEAN, RANDOM = cell("clean", [80, 90, 70]), cell("rnd", [75, 86, 64])
+
+
+def test_the_interval_is_the_paired_t_tests():
+    mine = cell("mine", [60, 72, 52])
+    gap = lp.paired(mine[::-1], RANDOM)
+    expected = stats.ttest_rel(mine["accuracy"], RANDOM["accuracy"]).confidence_interval()
+    assert (gap.mean - gap.margin, gap.mean + gap.margin) == pytest.approx(expected)
+    row = pd.read_csv(io.StringIO(lp.report(pd.concat([CLEAN, RANDOM, mine]), "csv"))).iloc[2]
+    assert (row["against"], row["low"], row["high"]) == ("rnd", *(pytest.approx(end, abs=1e-4) for end in expected))
+
+
+@pytest.mark.parametrize(("accuracies", "marked"), [([72, 83, 62], True), ([40, 87, 50], False), ([10], False)])
+def test_the_best_is_marked_only_where_the_interval_supports_it(accuracies, marked):
+    assert ("| mine | **" in lp.report(pd.concat([CLEAN, RANDOM, cell("mine", accuracies)]))) == marked
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"protocol": "paper"},
+        {"folds": 9},
+        {"seed": 5},
+        {"knowledge": "no-graph"},
+        {"pitfalls": "no-tuning"},
+        {"graph_hash": 2},
+        {"pool_size": 50},
+    ],
+)
+def test_other_settings_are_never_averaged_in(change):
+    rows = pd.concat([RANDOM, cell("rnd", [10, 12, 14], **change)])
+    assert lp.summarise(rows)["mean"].tolist() == [75, 12]
+    assert "75.0 ± 11.0" in lp.report(rows) and "12.0 ± 2.0" in lp.report(rows)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "results.csv").write_text(to_csv(pd.concat([CLEAN, RANDOM, cell(AWKWARD, [60, 72, 52])])))
+    return tmp_path
+
+
+def test_names_stay_text_in_every_format(cli, folder):
+    assert lp.read_results(folder)["attack"].iloc[-1] == AWKWARD
+    assert r"=a_b \& \$x^\$ 50% \\input{y} \|\<i\>\*" in cli("report", folder)[1]
+    assert ",'=a_b" in cli("report", folder, "--format", "csv")[1]
+    for kind, magic in ("png", b"\x89PNG"), ("pdf", b"%PDF"):
+        assert cli("report", folder, "--format", kind)[0] == 0
+        assert (folder / f"accuracy.{kind}").read_bytes().startswith(magic)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(cli, folder):
+    assert cli("report", folder, "--out", folder / "table.tex")[0] == 0
+    (folder / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_bad_requests_are_refused(cli, folder):
+    for arguments, message in [
+        ([folder / "absent"], "Cannot read results"),
+        ([folder, "--format", "doc"], "md, csv, tex"),
+        ([folder, "--against", "mg"], "clean, rnd"),
+        ([folder, "--out", folder / "results.csv"], "overwrite"),
+    ]:
+        status, _, err = cli("report", *arguments)
+        assert status == 2 and message in err
+
+
+def test_the_worst_case_goes_by_flips_and_needs_adaptive_on_each_of_its_splits():
+    rows = pd.concat([CLEAN, RANDOM, cell("mine", [60, 90, 60], budget="10")])
+    assert "| gcn | 80.0 ± 10.0 | 68.7 ± 15.0 (2) † |" in lp.report(rows)
+    assert "| gcn | 80.0 ± 10.0 | 30.0 on 1 of 3 splits (3) |" in lp.report(pd.concat([rows, cell("adaptive", [30])]))
+    assert "| 68.7 ± 15.0 (2) † |" in lp.report(pd.concat([rows, cell("adaptive", [99, 99])]))

@@ -1,0 +1,131 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import KEY, check_revision, default_config, in_float64, matrices, one_hot
+from sklearn.metrics import adjusted_rand_score
+
+import lp_jax as lp
+from lp_jax import registry
+from lp_jax.models.training import apply, apply_to_pool, initialise
+from lp_jax.victims.communities import communities
+from lp_jax.victims.rtgnn import Network, candidates, govern, reconstruction_loss
+from lp_jax.victims.standard import diffused_labels
+
+
+@pytest.mark.parametrize("name", registry.VICTIMS)
+@jax.enable_x64()  # so that the recorded outputs do not depend on the processor
+def test_every_victim_learns_and_validates_what_it_predicts(name, data, task):
+    victim, mask = registry.as_victim(name), jnp.arange(30) % 2 == 0
+    graph = victim.prepare(data.graph)
+    graph, view = in_float64((graph, lp.take(lp.make_views(graph, task.pool[None], victim.hops), 0)))
+    config = default_config(victim)
+    fit = jax.jit(victim.fit)(KEY, graph, view, task.labels, mask, config)
+    scores = jax.jit(victim.predict)(graph, view, fit.params, config)
+    assert task.accuracy(scores) > 0.45
+    assert fit.correct == (scores.argmax(1)[task.pool] == task.labels)[~mask].sum()
+    check_revision("victim", name, [scores.argmax(1), fit.epochs, victim.grid])
+
+
+@pytest.mark.parametrize(("module", "hops"), [(lp.models.MLP, 0), (lp.models.GAT, 2), (lp.models.JKNet, 3)])
+@pytest.mark.parametrize("words", [3, None])
+def test_the_receptive_field_gives_the_whole_graphs_logits(module, hops, words):
+    graph, network = lp.synthetic(300, 3, 100, words=words, degree=2).graph, module(3, hidden=4)
+    view = lp.take(lp.make_views(graph, np.arange(0, 300, 50)[None], hops), 0)
+
+    @jax.jit
+    def both(graph, view):
+        params = initialise(network, KEY, graph)
+        return apply_to_pool(network, params, graph, view, None, hops), apply(network, params, graph)[view.pool]
+
+    assert view.subgraph.nodes < 300
+    np.testing.assert_allclose(*both(graph, view), atol=1e-5)
+
+
+class Deep(nn.Module):
+    classes: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, graph, train):
+        hidden = graph.adjacency @ lp.models.Linear(8)(graph.features)
+        for width in 8, self.classes:
+            hidden = nn.Dropout(self.dropout, deterministic=not train)(nn.relu(hidden))
+            hidden = graph.adjacency @ nn.Dense(width)(hidden)
+        return hidden
+
+
+def test_a_users_three_layer_module_is_tuned_on_the_whole_graph(data, task):
+    victim, mask = lp.victims.from_module(Deep), jnp.arange(30) % 2 == 0
+    fit = jax.jit(victim.fit)
+    light, heavy = (
+        fit(KEY, data.graph, task.view, task.labels, mask, default_config(victim) | {"dropout": jnp.float32(rate)})
+        for rate in (0, 0.7)
+    )
+    predicted = Deep(3, 0.0).apply({"params": light.params}, data.graph, False).argmax(1)
+    assert len(victim.grid) == 48 and light.correct == (predicted[task.pool] == task.labels)[~mask].sum() > 7
+    assert not np.allclose(light.params["Dense_0"]["kernel"], heavy.params["Dense_0"]["kernel"])
+
+
+def test_modules_that_cannot_work_are_refused(data, task):
+    class Wrong(nn.Module):
+        stateful: bool
+
+        @nn.compact
+        def __call__(self, graph, train):
+            hidden = lp.models.Linear(5)(graph.features)
+            return nn.BatchNorm(not train)(hidden) if self.stateful else hidden
+
+    for stateful, message in (False, r"returns shape \(160, 5\)"), (True, "LayerNorm"):
+        with pytest.raises(lp.InputError, match=message):
+            lp.tune(KEY, lp.victims.from_module(Wrong(stateful)), data.graph, task.view, task.labels)
+    with pytest.raises(lp.InputError, match="width"):
+        lp.victims.from_module(Deep, space={"width": [1, 2]})
+
+
+def test_diffusion_spreads_the_training_labels_only(data, task):
+    links = (matrices(data.graph)[0] > 0)[task.pool][:, task.pool].astype(float)
+    links /= np.sqrt(np.outer(links.sum(1), links.sum(1)))
+    mask, labels = np.arange(30) % 3 > 0, one_hot(task.labels, 3)
+    spread = sum(np.linalg.matrix_power(0.85 * links, n) for n in range(150)) @ (labels * mask[:, None])
+    expected = spread[mask] / spread[mask].sum(1, keepdims=True)
+    assert (expected != labels[mask]).any()
+    np.testing.assert_allclose(diffused_labels(task.view, jnp.asarray(labels), mask)[mask], expected, atol=1e-5)
+
+
+def test_communities_recover_planted_blocks():
+    data = lp.synthetic(200, 3, 10, degree=10, homophily=0.97)
+    assert adjusted_rand_score(data.labels, communities(data.graph)) > 0.85
+
+
+def test_rtgnn_equals_two_dense_gcns_on_the_augmented_graph():
+    graph = lp.synthetic(130, 3, 8, words=None).graph
+    (adjacency, features), nodes = matrices(graph), np.arange(10)
+    edges = jax.jit(candidates)(graph, jnp.arange(12), jnp.arange(12) < 10)
+    params = Network(3, 0.0).init(KEY, graph, edges, False)
+    out = jax.jit(lambda p: Network(3, 0.0).apply(p, graph, edges, False))(params)
+
+    unit, z = features / np.linalg.norm(features, axis=1, keepdims=True), np.asarray(out.embedding)
+    added = np.zeros((130, 130))  # receiver, sender
+    added[:10, 10:] = 1
+    for node in nodes:
+        added[10 + np.argsort(-unit[10:] @ unit[node])[:100], node] = 1
+    links = (adjacency > 0) + added * np.where(z @ z.T >= 0.05, z @ z.T, 0)
+    links /= np.sqrt(np.outer(links.sum(1), links.sum(1)))
+    first, *seconds = (params["params"][f"Linear_{i}"]["kernel"] for i in range(3))
+    for peer, (own, second) in enumerate(zip(np.hsplit(first, 2), seconds, strict=True)):
+        expected = jax.nn.log_softmax(links @ np.maximum(links @ features @ own, 0) @ second)
+        np.testing.assert_allclose(out.log_chances[:, peer], expected, atol=1e-4)
+
+    products, upper = z @ z.T, np.triu(np.ones((130, 130), bool), 1)
+    errors = ((products[upper & (adjacency > 0)] - 1) ** 2).sum() + 6500 * (products[upper] ** 2).mean()
+    assert reconstruction_loss(graph, out.embedding) == pytest.approx(130 * errors / (graph.edges + 6500), rel=1e-4)
+
+
+def test_rtgnn_trusts_replaces_and_doubts():
+    first = np.array([[0.9, 0.9], [0.8, 0.9], [0.9, 0.7], [0.1, 0.1], [0.6, 0.02], [0.5, 0.5]])
+    chances = jnp.log(np.stack([first, 1 - first], -1))
+    labels, weights = govern(chances, jnp.zeros(6, int), jnp.arange(6) < 5, 0.7)
+    assert labels.tolist() == [0, 0, 0, 1, 0, 0]
+    np.testing.assert_allclose(weights, [1, 1, 1, 0.81**0.15, 0.1, 0], rtol=1e-5)
