@@ -15,21 +15,17 @@ import lp_jax as lp
 from lp_jax.results import spread
 
 PROTOCOL, NAME = "standard", "ind.pubmed"
-VICTIMS = ["gcn", "gcn:epochs=200,window=200"]
 NOISE = ["noise-uniform", "noise-next:to=previous"]
 
 
 def run(evaluate: Evaluate) -> None:
     data = dataclasses.replace(lp.load(Path(os.environ.get("LP_JAX_DATA", ".")) / NAME), name=NAME)
-    evaluate(data, NOISE, "30%", VICTIMS, split="source", pitfalls="no-tuning")
+    evaluate(data, NOISE, "30%", split="source", pitfalls="no-tuning")
 
 
 def tables(rows: pd.DataFrame) -> Iterator[Table]:
-    rows, attacks = select(rows, dataset=NAME, victim=None, pitfalls="no-tuning"), ["clean", *NOISE]
-    body = [
-        [name, *(spread(select(rows, victim=name, attack=a, pitfalls=None)["accuracy"]) for a in attacks)]
-        for name in VICTIMS
-    ]
+    rows, attacks = select(rows, dataset=NAME, pitfalls="no-tuning"), ["clean", *NOISE]
+    body = [["gcn", *(spread(rows["accuracy"][rows["attack"] == attack]) for attack in attacks)]]
     caption = f"Protocol {rows['protocol'].iloc[0]} without tuning; noise of 30% on the training and validation labels."
     yield Table("Test accuracy (%) on PubMed's public split, raw features", caption, ["victim", *attacks], body)
 

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import lp_jax as lp
-from lp_jax import registry
 
 KEY = jax.random.key(0)
 TINY = lp.Protocol("tiny", splits=2, configurations=2, folds=2)
@@ -40,10 +39,10 @@ def default_config(victim):
     return {name: jnp.float32(value) for name, value in victim.grid[0].items()}
 
 
-def check_revision(kind, name, outputs):
-    """Stored results are reused by revision, so a built-in whose outputs change must get a new one."""
+def check_revision(version, outputs):
+    """Stored results are reused by revision, so whatever changes its outputs must get a new one."""
     text = json.dumps([outputs], sort_keys=True, default=lambda array: np.asarray(array).tolist())
-    key, found = f"{kind} {registry.lookup(kind, name).version}", hashlib.sha256(text.encode()).hexdigest()[:12]
+    found = hashlib.sha256(text.encode()).hexdigest()[:12]
     known = json.loads(Path(__file__).with_name("revisions.json").read_text())
-    assert key in known, f'add "{key}": "{found}" to tests/revisions.json'
-    assert known[key] == found, f"the outputs of {name} changed: raise its revision in lp_jax/registry.py"
+    assert version in known, f'add "{version}": "{found}" to tests/revisions.json'
+    assert known[version] == found, f"the outputs of {version} changed: raise its revision"

@@ -19,15 +19,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
-        if "import torch" in code:  # last on its page
+        if "import torch" in code:  # these are last on their page
             pytest.importorskip("torch_geometric", reason="the other examples ran; this one needs '.[torch]'")
         exec(code, names)
+    if page.name == "tutorial.md":
+        clean, poisoned = names["results"]["accuracy"]
+        assert clean > 55 and poisoned < clean - 5
     if page.name == "README.md":
         assert names["poison"].labels.shape == (100, 160)
         assert ((names["poison"].labels != names["tasks"].labels).sum(1) == 16).all()
 
 
-@pytest.mark.parametrize("package", [lp, lp.attacks, lp.surrogates, lp.victims, lp.models, lp.graph])
+@pytest.mark.parametrize(
+    "package", [lp, lp.attacks, lp.surrogates, lp.victims, lp.models, lp.graph, lp.registry, lp.results]
+)
 def test_the_reference_names_everything_public(package):
     listed = set(re.findall(r"`(?:lp\.)?(\w+)`", (ROOT / "docs/api.md").read_text("utf-8")))
     assert set(package.__all__) <= listed

@@ -38,7 +38,7 @@ def test_contract(name, data, tasks, compilations):
     for poison, task, budget in zip(poisons, each, budgets, strict=True):
         labels = lp.check_poison(name, poison, task.labels, task.flippable, cap or budget, task.classes)
         assert poison.flips == (labels != task.labels).sum() and (poison.flips > 0) == (budget > 0)
-    check_revision("attack", name, [poison.labels for poison in poisons])
+    check_revision("attack " + registry.lookup("attack", name).version, [poison.labels for poison in poisons])
     plain = getattr(attack, "__wrapped__", attack)
     np.testing.assert_array_equal(plain(*calls[1]).labels, poisons[1].labels)  # eagerly
     # The compiled loop that a CPU runs, and the true batch that an accelerator runs.

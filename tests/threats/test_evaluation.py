@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from reference import KEY, TINY
+from reference import KEY, TINY, check_revision
 
 import lp_jax as lp
 from lp_jax import registry
@@ -122,3 +122,17 @@ def test_a_victim_that_is_not_finite_is_not_averaged_in(data):
     with pytest.raises(lp.SweepError, match="'broken' gave scores that are not finite") as caught:
         lp.evaluate(data, [], victims={"broken": broken, "gcn": "gcn"}, **SMALL)
     assert caught.value.results["victim"].tolist() == ["gcn", "gcn"]
+
+
+def test_the_splits_and_the_tuning_are_those_of_the_harnesss_revision():
+    data, seen = lp.synthetic(900, 3, 20), []
+
+    def record(fold, config):
+        seen.append([fold.train, fold.validation, fold.seed, config["n"]])
+        return (np.arange(900) + config["n"]) % 3
+
+    victim = {"v": lp.victims.from_function(record, default={"n": 0}, space={"n": range(5)})}
+    for pitfalls in (), ("clean-validation",), ("large-validation", "equal-classes"):
+        rows = lp.evaluate(data, [], victims=victim, protocol=TINY, splits=1, pitfalls=pitfalls, targets="random=9")
+        seen.append(rows[["accuracy", "success", "validation"]].round(2).to_numpy())
+    check_revision(f"harness {rows['revision'][0]}", seen)

@@ -25,7 +25,7 @@ def test_every_victim_learns_and_validates_what_it_predicts(name, data, task):
     scores = jax.jit(victim.predict)(graph, view, fit.params, config)
     assert task.accuracy(scores) > 0.45
     assert fit.correct == (scores.argmax(1)[task.pool] == task.labels)[~mask].sum()
-    check_revision("victim", name, [scores.argmax(1), fit.epochs, victim.grid])
+    check_revision("victim " + registry.lookup("victim", name).version, [scores.argmax(1), fit.epochs, victim.grid])
 
 
 @pytest.mark.parametrize(("module", "hops"), [(lp.models.MLP, 0), (lp.models.GAT, 2), (lp.models.JKNet, 3)])
