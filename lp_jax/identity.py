@@ -1,8 +1,8 @@
 """The one notion of identity: a digest of data, and of code by what it says and what it refers to.
 
-A function is its instructions, its defaults, and the values and functions that it names, in its own module or in
-the user's other ones. Comments, docstrings, file names and unrelated code do not count. Installed libraries count by
-name only, along with the settings that their functions close over.
+A function is its instructions, its defaults, and the values and functions that it names. A module of the user's that
+it names counts whole. Comments, docstrings and file names do not count. Published libraries count by name only, along
+with the settings that their functions close over.
 """
 
 import contextlib
@@ -11,13 +11,14 @@ import dis
 import enum
 import functools
 import hashlib
-import importlib
+import importlib.metadata
 import importlib.util
+import re
 import site
 import sys
 import sysconfig
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -37,8 +38,20 @@ _NO_MEANING = {
 
 
 @functools.cache
+def _built_here() -> set[Path]:
+    """The installed files that came from a folder or a repository, and not from an index: the user's own packages."""
+    own = (
+        d
+        for d in importlib.metadata.distributions()
+        if re.search("dir_info|vcs_info", d.read_text("direct_url.json") or "")
+    )
+    return {Path(str(file.locate())).resolve() for d in own if d.name != "lp-jax" for file in d.files or ()}
+
+
+@functools.cache
 def _is_installed(file: str) -> bool:
-    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in _LIBRARIES)
+    path = Path(file).resolve()
+    return any(path.is_relative_to(Path(folder).resolve()) for folder in _LIBRARIES) and path not in _built_here()
 
 
 def _is_users(namespace: Mapping[str, Any]) -> bool:
@@ -47,6 +60,10 @@ def _is_users(namespace: Mapping[str, Any]) -> bool:
         return not _is_installed(file)
     name = str(namespace.get("__name__"))
     return name == "__main__" or name not in sys.modules
+
+
+def _is_users_class(kind: type) -> bool:
+    return (module := sys.modules.get(kind.__module__)) is None or _is_users(vars(module))
 
 
 def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
@@ -60,51 +77,51 @@ def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
             yield step.opname, int(np.searchsorted(offsets, step.argval)) if step.opcode in dis.hasjrel else step.argval
 
 
-def _imported(name: str) -> types.ModuleType | None:
-    """The user's module that a function imports in its body."""
-    spec = importlib.util.find_spec(top) if (top := name.partition(".")[0]) and top != "__main__" else None
-    if spec is None or (spec.origin and (not spec.has_location or _is_installed(spec.origin))):
-        return None
-    return importlib.import_module(name)
+def _imports(steps: list[tuple[str, Any]], package: str | None) -> Iterator[types.ModuleType]:
+    """The user's modules that a function imports in its body. One that fails to import cannot affect a result."""
+    for place in (place for place, (kind, _) in enumerate(steps) if kind == "IMPORT_NAME"):
+        level, members, name = (value for _, value in steps[place - 2 : place + 1])
+        with contextlib.suppress(Exception):
+            name = importlib.util.resolve_name("." * level + name, package)
+            spec = importlib.util.find_spec(name.partition(".")[0])
+            if spec and (spec.origin is None or (spec.has_location and not _is_installed(spec.origin))):
+                yield __import__(name, fromlist=members or ())
 
 
 class _Walk:
     def __init__(self) -> None:
-        self.seen: dict[tuple[int, Any], tuple[Any, str]] = {}
-        self.own_code = False
+        self.seen: dict[int, tuple[Any, str]] = {}
 
-    def __call__(self, value: Any, names: Collection[str] | None = None) -> str:
-        """`names` are those that the code in hand uses, which is all that matters of a module."""
+    def __call__(self, value: Any) -> str:
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, int | float | complex | str | bytes | enum.Enum | PurePath):
             return repr(value)
-        key = id(value), names if isinstance(value, types.ModuleType) else None
-        if key not in self.seen:
-            self.seen[key] = value, "cycle"  # holding the value keeps its id from being used again
+        if id(value) not in self.seen:
+            self.seen[id(value)] = value, "cycle"  # holding the value keeps its id from being used again
             hashed = hashlib.sha256()
-            for part in self.parts(value, names):
+            for part in self.parts(value):
                 hashed.update(part.encode() + b"\0" if isinstance(part, str) else part)
-            self.seen[key] = value, hashed.hexdigest()
-        return self.seen[key][1]
+            self.seen[id(value)] = value, hashed.hexdigest()
+        return self.seen[id(value)][1]
 
-    def parts(self, value: Any, names: Collection[str] | None) -> Iterator[Any]:
+    def parts(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, list | tuple | set | frozenset | Mapping) and _is_users_class(type(value)):
+            yield self([type(value), vars(value) if type(value).__dictoffset__ else None])
         if isinstance(value, list | tuple):
             yield from map(self, value)
         elif isinstance(value, set | frozenset):
             yield from sorted(map(self, value))
         elif isinstance(value, Mapping):
-            yield from (self(key) + self(value[key], names) for key in sorted(value, key=self))
+            yield from (self(key) + self(value[key]) for key in sorted(value, key=self))
         elif isinstance(value, types.ModuleType):
-            used = vars(value) if names is None else [name for name in names if name in vars(value)]
             own = _is_users(vars(value))
-            yield self({n: vars(value)[n] for n in used if n[:2] != "__"}, names) if own else value.__name__
+            yield self({name: v for name, v in vars(value).items() if name[:2] != "__"}) if own else value.__name__
         elif isinstance(value, types.FunctionType):
             yield from self.function(value)
         elif isinstance(value, type):
-            module = sys.modules.get(value.__module__)
             yield value.__name__
-            if module is None or _is_users(vars(module)):
+            if _is_users_class(value):
                 yield self([value.__bases__, {k: v for k, v in vars(value).items() if k not in _NO_MEANING}])
         elif isinstance(value, jax.core.Tracer):
             yield "traced"
@@ -115,7 +132,11 @@ class _Walk:
             yield f"{array.dtype} {value.shape}"
             yield self(array.tolist()) if array.dtype.hasobject else array.ravel().view(np.uint8).data
         else:
-            yield self([type(value), self.state(value)])
+            try:
+                state = self.state(value)
+            except Exception:  # a lock or an open file has no state to give, and an object may refuse to be asked
+                state = vars(value) if type(value).__dictoffset__ else None
+            yield self([type(value), state])
 
     def function(self, function: types.FunctionType) -> Iterator[str]:
         cells = []
@@ -129,18 +150,11 @@ class _Walk:
             kept = [cell for cell in cells if ours or not isinstance(cell, dict | list | set)]
             yield self(kept if ours else vars(function).get("__wrapped__", kept))
             return
-        self.own_code = True
         steps = list(_instructions(function.__code__))
-        names = tuple(sorted({name for kind, name in steps if isinstance(name, str)}))
-        used = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")} & function.__globals__.keys()
-        imported = [_imported(name) for kind, name in steps if kind == "IMPORT_NAME"]
-        yield self([steps, function.__defaults__, function.__kwdefaults__])
-        for value in [
-            *cells,
-            *(function.__globals__[name] for name in sorted(used - {"__file__", "__name__"})),
-            *imported,
-        ]:
-            yield self(value, names)
+        used = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")} - {"__file__", "__name__"}
+        named = {name: value for name, value in function.__globals__.items() if name in used}
+        imported = list(_imports(steps, function.__globals__.get("__package__")))
+        yield self([steps, function.__defaults__, function.__kwdefaults__, imported, cells, named])
 
     def state(self, value: Any) -> Any:
         if isinstance(value, functools.partial):
@@ -156,10 +170,7 @@ class _Walk:
                 return tensor.numpy()
             tensor = tensor.to_sparse_coo().coalesce()
             return tensor.indices(), tensor.values()
-        try:
-            reduced = value.__reduce_ex__(4)
-        except Exception:  # a lock or an open file has no state that a result could depend on
-            return None
+        reduced = value.__reduce_ex__(4)
         return reduced if isinstance(reduced, str) else [list(p) if isinstance(p, Iterator) else p for p in reduced[1:]]
 
 
@@ -168,7 +179,7 @@ def digest(*parts: Any) -> str:
     return _Walk()(parts)[:32]
 
 
-def has_own_code(value: Any) -> bool:
-    """Whether a value refers to any function of the user's, which might read a file or a random seed."""
+def own_functions(value: Any) -> dict[types.FunctionType, str]:
+    """The user's functions that a value refers to, each with its digest."""
     (walk := _Walk())(value)
-    return walk.own_code
+    return {f: own for f, own in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)}

@@ -200,7 +200,7 @@ def _built_in(name: str, changes: tuple[tuple[str, Any], ...]) -> Method:
 def lookup(kind: str, text: str) -> Method:
     """A built-in "attack" or "victim" by its name and settings."""
     require_name(kind, text.partition(":")[0], ATTACKS if kind == "attack" else VICTIMS)
-    return _built_in(*_parse(text))
+    return dataclasses.replace(_built_in(*_parse(text)), name=text)
 
 
 def _attack(name: str, value: Any) -> Method:

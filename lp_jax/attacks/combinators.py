@@ -34,6 +34,12 @@ def _run(attack: Attack, key: PRNGKeyArray, graph: Graph, task: Task, budget: An
     return task.poison(labels, result.ok & kept, first(result.reason, unless(kept, Reason.NOT_FLIPPABLE)))
 
 
+def _made_of(attack: Attack, *parts: Attack) -> Attack:
+    """Noise whose budget is only its mean stays that, whatever it is combined with."""
+    vars(attack)["uncapped"] = any(getattr(part, "uncapped", False) for part in parts)
+    return attack
+
+
 def sequence(first: Attack | str, second: Attack | str, share: ArrayLike = 0.5) -> Attack:
     """`first` with `share` of the budget, rounded down; then `second` on its result, with all that is left."""
     require_share(share=share)
@@ -52,7 +58,7 @@ def sequence(first: Attack | str, second: Attack | str, share: ArrayLike = 0.5) 
         late = _run(parts[1], second_key, graph, rest, jnp.maximum(budget - early.flips, 0))
         return task.poison(late.labels, early.ok & late.ok, jnp.where(early.ok, late.reason, early.reason))
 
-    return attack
+    return _made_of(attack, *parts)
 
 
 def surrogate_accuracy(surrogate: surrogates.Surrogate) -> Score:
@@ -83,7 +89,7 @@ def strongest(*attacks: Attack | str, score: Score | None = None) -> Attack:
         ok = jnp.array([poison.ok for poison in poisons]).all() & jnp.isfinite(scores).all()
         return task.poison(candidates[scores.argmin()], ok, first(*(p.reason for p in poisons), Reason.NOT_FINITE))
 
-    return attack
+    return _made_of(attack, *parts)
 
 
 def restricted(
@@ -102,4 +108,4 @@ def restricted(
         allowed = task.flippable & (mask if callable(nodes) else mask[task.pool])
         return _run(part, key, graph, task.replace(flippable=allowed), budget)
 
-    return within
+    return _made_of(within, part)

@@ -47,8 +47,7 @@ def optimal_flips(
 
     It is `cheapest_flips` with one class open to each node. Fewer than k are chosen if fewer costs are negative.
     """
-    clean = jnp.argmax(labels, -1)
-    costs = flip_costs(label_gradient(influence, belief), clean)
+    clean, costs = jnp.argmax(labels, -1), fixed_target_costs(influence, labels, targets, belief)[:, None] * targets
     return cheapest_flips(costs, jnp.where(targets > 0, 0, FORBIDDEN), clean, budget) != clean
 
 

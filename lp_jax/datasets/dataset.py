@@ -27,6 +27,9 @@ def content_hash(graph: Graph, features: sp.csr_array, labels: Int[np.ndarray, "
     for part in (links.indptr, links.indices, features.indptr, features.indices, labels):
         digest.update(part.astype("<i8").data)
     digest.update(features.data.astype("<f4").data)
+    sizes = np.diff(links.indptr).astype(float)
+    if not np.allclose(links.data**2 * sizes.repeat(np.diff(links.indptr)) * sizes[links.indices], 1):
+        digest.update(links.data.astype("<f4").data)  # Â has been weighted otherwise than its edges imply
     return digest.hexdigest()[:16]
 
 

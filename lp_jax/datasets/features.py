@@ -33,7 +33,9 @@ def require_no_ids(raw: Raw, features: sp.csr_array, names: Sequence[str]) -> No
     for column in np.compress((head == np.round(head)).all(0), filled):
         values = features[:, [column]].toarray().ravel()
         named = re.search(r"(^|[\W_])(u?id|key|number|no)$|id$", names[column].lower())
-        if (values % 1 == 0).all() and len(np.unique(values)) == nodes and (named or np.ptp(values) < 4 * nodes):
+        steps = np.diff(np.sort(values))
+        counting = np.ptp(values) < 4 * nodes * steps.min() or abs(np.sign(np.diff(values)).sum()) == nodes - 1
+        if (values % 1 == 0).all() and steps.all() and (named or counting):
             raise raw.fault(
                 "features",
                 f"the column {names[column]!r} has another whole number for every node, so it looks like an id",
@@ -59,6 +61,9 @@ def _measure(columns: sp.csc_array) -> Float[np.ndarray, "3 columns"]:
     places = (np.arange(min(SAMPLE, counts.max())) + 0.5) / min(SAMPLE, counts.max())
     for block in np.array_split(used := np.flatnonzero(counts), -(-len(used) // 4096)):
         sample = columns.data[columns.indptr[block, None] + (places * counts[block, None]).astype(int)]
+        for row in np.flatnonzero(counts[block] > columns.shape[0] / 2):
+            if len(values := np.unique(sample[row])) >= 10:  # each value once, so that a frequent code is still rare
+                sample[row] = values[(places * len(values)).astype(int)]
         centre = np.median(sample, 1)
         size, spread = (np.quantile(abs(v), 0.8, 1, method="lower") for v in (sample, sample - centre[:, None]))
         measures[:, block] = size, centre, spread
@@ -76,6 +81,9 @@ def _align(features: sp.csr_array, names: Sequence[str]) -> tuple[sp.csr_array, 
     counts = np.diff(columns.indptr)
     size, centre, spread = _measure(columns)
     filled, used = counts > nodes / 2, counts > 0
+    # Probabilities are tiny nearly everywhere by nature. Their largest values are their scale, and no outliers.
+    lowest, highest = (extreme(axis=0).toarray().ravel() for extreme in (columns.min, columns.max))
+    size = np.where((lowest >= 0) & (highest <= 1), np.maximum(size, highest / 4), size)
 
     def judge(offset: float, ratio: float) -> tuple[Any, Any, Any]:
         centred = filled & (spread > 0) & (abs(centre) > offset * spread)
@@ -92,8 +100,7 @@ def _align(features: sp.csr_array, names: Sequence[str]) -> tuple[sp.csr_array, 
         shift = sp.csc_array(np.ones((nodes, 1))) @ sp.csc_array((centre * centred)[None])
         columns = sp.csc_array(columns - shift)
     own = np.repeat(np.arange(len(counts)), np.diff(columns.indptr))
-    # Probabilities and shares are small nearly everywhere by nature, so nothing up to 1 is an outlier.
-    wild = abs(columns.data) > np.maximum(np.where(filled, FILLED_OUTLIER, SPARSE_OUTLIER) * sizes, 1)[own]
+    wild = abs(columns.data) > (np.where(filled, FILLED_OUTLIER, SPARSE_OUTLIER) * sizes)[own]
     # One wild value is a slip or a code for "missing", and says nothing. Several are a long tail, which is cut.
     kinds = np.bincount(
         np.unique(np.c_[own[wild], columns.data[wild]], axis=0)[:, 0].astype(int), minlength=len(counts)

@@ -91,16 +91,15 @@ class CellFiles:
         (self.folder / "cells").mkdir(parents=True, exist_ok=True)
         with self.lock:
             names = _names(self.folder)
-            own = _current(self.folder, (name for name in names if name.startswith(cell)))
+            own = _current(self.folder, earlier := [name for name in names if name.startswith(cell)])
             before = [own.get(_key(row)) or self.foreign.get(_key(row)) for row in rows]
             if before == rows:
                 return
             in_step, now = not names or self._in_step(names), time.time_ns()
             self.store.put("cells", f"{cell}-{now}", {"time": now, "rows": rows})
-            if in_step and all(old in (None, row) for old, row in zip(before, rows, strict=True)):
-                new = _table(row for old, row in zip(before, rows, strict=True) if old is None)
+            if in_step and not earlier and not any(before):  # otherwise `sync` will rebuild it
                 with self.table.open("ab") as file:
-                    file.write(to_csv(new, header=file.tell() == 0).encode())
+                    file.write(to_csv(_table(rows), header=file.tell() == 0).encode())
                 self.stamp.write_text(self._state(sorted([*names, f"{cell}-{now}.json"])))
 
     def sync(self, sort: bool = True) -> None:

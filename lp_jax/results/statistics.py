@@ -10,7 +10,7 @@ from lp_jax.errors import InputError
 from lp_jax.results.frame import CELL, distinct, metric_column
 
 # Rows with the same values here were measured on the same nodes.
-_NODES = ["graph_hash", "seed", "pool_size", "pools", "equal_classes", "large_validation"]
+_NODES = ["graph_hash", "seed", "pool_size", "pools", "revision", "targets", "equal_classes", "large_validation"]
 
 
 class Difference(NamedTuple):
@@ -37,6 +37,8 @@ def summarise(results: pd.DataFrame, metric: str = "accuracy") -> pd.DataFrame:
 def _by_split(rows: pd.DataFrame, metric: str) -> pd.Series:
     rows = distinct(rows)
     flags = {name: rows["pitfalls"].str.contains(name.replace("_", "-")) for name in _NODES[-2:]}
+    if metric != "success":  # the other metrics are of all test nodes
+        rows = rows.assign(targets="all")
     values = rows.assign(**flags).set_index([*_NODES, "split"])[metric_column(rows, metric)]
     cells = rows[[c for c in CELL if c not in (*_NODES, "dataset")]].nunique()
     if mixed := list(cells.index[cells > 1]) or ["dataset"] * values.index.has_duplicates:

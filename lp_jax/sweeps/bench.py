@@ -76,7 +76,7 @@ class Bench:
                 raise self.refused[work]
             results = self.runner(work, graph, [order.job for order in orders], size)
         except BaseException as error:  # whoever waits on the futures must be woken, whatever went wrong
-            if isinstance(error, InputError):
+            if isinstance(error, InputError) and work.traceable:  # then it is of shapes, not of labels
                 self.refused[work] = error
             for order in orders:
                 order.future.set_exception(error)

@@ -44,7 +44,7 @@ def _flips(budget: str | int, draw: Draw) -> int:
 
 
 def _kind(attack: Method, victim: Method | None) -> str:
-    function = made_for(attack.value, victim and victim.value)
+    function = made_for(attack, victim)
     if getattr(function, "uncapped", False):
         return "noise"
     return "general" if victim is None else "stand-in" if getattr(function, "stand_in", False) else "adaptive"

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import chain
 
@@ -84,6 +84,7 @@ class _Run:
             Defence(self.bench, sweep.protocol),
         )
         self.announce = functools.cache(functools.partial(announce, sweep.store))
+        self.on_host: list[Future[Record]] = []
         self.rows: dict[Cell, list[Record]] = {}
         self.failures: dict[str, BaseException] = {}
         self.done, self.total = 0, sum(len(cell.splits) * len(cell.victims) for cell in sweep.cells)
@@ -101,6 +102,8 @@ class _Run:
         }
         self.announce("victim", columns["victim"], columns["victim_version"])
         if isinstance(cell.poison, Method):
+            if cell.poison.version is None:  # the user's attack and a victim outside JAX may share a global seed
+                wait(self.on_host)
             order = cell.poison, aim(cell.poison, cell.victims), columns["k"], cell.splits
             labels = self.poisoner.poisons(*order)
             columns["attack_version"] = self.poisoner.version(*order)
@@ -108,6 +111,7 @@ class _Run:
         else:
             labels = cell.poison
         futures = [self.defence.submit(victim, cell.splits, labels) for victim in cell.victims]
+        self.on_host += chain(*(own for own, v in zip(futures, cell.victims, strict=True) if not v.value.traceable))
         for future in chain(*futures):
             future.add_done_callback(lambda _: self.advance(1))
         return _Started(columns, labels, futures)

@@ -12,7 +12,7 @@ from jaxtyping import Int
 
 from lp_jax.attacks import Aimed, Attack, Task
 from lp_jax.errors import InputError
-from lp_jax.identity import digest, has_own_code
+from lp_jax.identity import digest, own_functions
 from lp_jax.reasons import Reason
 from lp_jax.registry import Method
 from lp_jax.results.outcomes import parse_test
@@ -42,10 +42,17 @@ def aim(attack: Method, victims: Sequence[Method]) -> Method | None:
     return victims[0]
 
 
-@functools.lru_cache(32)  # made once, so that it is compiled once
-def made_for(attack: Attack | Aimed, victim: Victim | None) -> Attack:
+@functools.lru_cache(32)
+def _built_in(attack: Aimed, victim: Victim) -> Attack:
+    """Made once, so that it is compiled once."""
+    return attack.make(victim)
+
+
+def made_for(attack: Method, victim: Method | None) -> Attack:
     """The function that attacks this victim."""
-    return attack.make(victim) if isinstance(attack, Aimed) and victim else attack  # type: ignore[return-value]
+    if victim is None:
+        return attack.value
+    return _built_in(attack.value, victim.value) if attack.version else attack.value.make(victim.value)
 
 
 def _where(split: Split) -> list[Any]:
@@ -68,7 +75,7 @@ class Poisoner:
     def _poisons(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> list[Labels]:
         bench, data = self.bench, self.bench.data
         function, prepare = (
-            made_for(attack.value, victim and victim.value),
+            made_for(attack, victim),
             victim.value.prepare if victim else unchanged,
         )
         versions = [method.version for method in (attack, victim) if method]
@@ -116,7 +123,7 @@ class Poisoner:
             return self.versions.get((attack, victim), code)
         if (attack, victim) not in self.versions:
             self.versions[attack, victim] = code + (
-                self._variant(attack, victim, k, splits) if has_own_code(attack.value) else ""
+                self._variant(attack, victim, k, splits) if own_functions(attack.value) else ""
             )
         return self.versions[attack, victim]
 

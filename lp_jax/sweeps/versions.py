@@ -5,6 +5,7 @@ read a file or the environment, which no digest sees. So a folder remembers how 
 the same code that behaves otherwise becomes a version of its own. Differences of rounding do not count.
 """
 
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from lp_jax.graph import Graph, View
-from lp_jax.identity import digest
+from lp_jax.identity import digest, own_functions
 from lp_jax.registry import ATTACKS, VICTIMS, Method
 from lp_jax.results.store import Store, log
 from lp_jax.victims import Victim
@@ -23,6 +24,18 @@ from lp_jax.victims import Victim
 REVISION = 2
 # What a function has become by running, such as by filling a cache, and the version that it was before.
 _after_running: dict[str, str] = {}
+# What JAX's compiled programs are good for: the states of each function, and each victim's program by its shapes.
+_compiled_as: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_programs: weakref.WeakKeyDictionary[Victim, dict[Any, str]] = weakref.WeakKeyDictionary()
+
+
+def _compile_afresh_if_changed(states: dict[Any, str]) -> None:
+    """JAX knows a function by its address, and would go on running it with the globals that it first saw."""
+    if any(state not in _compiled_as.get(key, {state}) for key, state in states.items()):
+        jax.clear_caches()
+    for key, state in states.items():
+        if state not in _compiled_as.get(key, ()):
+            _compiled_as[key] = {state}
 
 
 def _code(method: Method) -> str:
@@ -32,13 +45,18 @@ def _code(method: Method) -> str:
 
 def code_version(method: Method) -> str:
     """The version, as far as it can be known without running anything."""
-    return method.version or _after_running.get(code := _code(method), code)
+    if method.version is not None:
+        return method.version
+    _compile_afresh_if_changed(own_functions(method.value))
+    return _after_running.get(code := _code(method), code)
 
 
 def has_run(method: Method, version: str) -> None:
     """Note that whatever has changed in the method since `code_version` is its own doing."""
     if method.version is None:
         _after_running[_code(method)] = version
+        for function, state in own_functions(method.value).items():
+            _compiled_as.setdefault(function, set()).add(state)
 
 
 def variant(store: Store, probe: str, behaviour: Any, alike: Callable[[Any, Any], bool]) -> str:
@@ -112,5 +130,9 @@ def program(victim: Victim, graph: Graph, view: View) -> list[Any] | None:
         if "callback" in text:
             return None
         code = digest(text, list(map(_plain, _constants(traced.jaxpr))))
+        shapes = str(traced.in_tree), tuple(traced.jaxpr.in_avals)
+        if _programs.setdefault(victim, {}).setdefault(shapes, code) != code:  # it has read something else this time
+            jax.clear_caches()
+            _programs[victim] = {shapes: code}
     leaves = (abs(_plain(leaf).astype(float)).ravel() for leaf in jax.tree.leaves(graph.replace(stamp=None)))
     return [code, [float(leaf @ np.linspace(1, 2, leaf.size)) for leaf in leaves]]

@@ -1,6 +1,7 @@
 """Drawing pools, on the host."""
 
 import dataclasses
+import re
 import zlib
 from dataclasses import dataclass
 
@@ -177,16 +178,21 @@ def given_splits(key: PRNGKeyArray, data: Dataset, given: PoisonSet, count: int 
         raise InputError(f"{given.source} holds {len(given.pools)} splits, not {count}. Ask for no more than that.")
     pools, source = np.sort(given.pools[:count]), "source" in (given.split, threat.split)
     size = None if source or data.pool is not None else pools.shape[1]
-    rule = read_targets(data, threat.targets)
-    usual = Threat(split="source" if source else "random", pool_size=size, targets=threat.targets)
-    drawn = draw_splits(key, data, len(pools), usual)
+    aims, targets = [np.unique(nodes) for nodes in (given.aims or ())[:count]], threat.targets
+    if aims:  # the rule that they came from, so that they share a table with that rule's rows if they are its draws
+        fixed = all(np.array_equal(aims[0], nodes) for nodes in aims)
+        targets = given.targets if re.match("(class|random)=", given.targets) else data.ids[aims[0]] if fixed else "all"
+    drawn = draw_splits(key, data, len(pools), Threat("true-labels", "source" if source else "random", size, targets))
     same = all(np.array_equal(ours.pool, theirs) for ours, theirs in zip(drawn.splits, pools, strict=True))
     if source and not same:
         raise InputError(f"The pools of {given.source} are not those of {data.name}'s own split. Use random splits.")
-    splits = list(drawn.splits)
+    splits, rule = list(drawn.splits), drawn.splits[0].rule
     if not same:
         splits = [_split(key, index, data, pool, data.test_nodes(pool), rule) for index, pool in enumerate(pools)]
-    for split, nodes in zip(splits, given.aims or (), strict=False):
-        own = Targets(given.targets, nodes=nodes)
-        splits[split.index] = dataclasses.replace(split, rule=own, targets=own.among(data, split.test, _random(key)))
+    if not all(np.array_equal(np.flatnonzero(own.targets), nodes) for own, nodes in zip(splits, aims, strict=False)):
+        name = f"{given.targets}, given {digest([nodes.tolist() for nodes in aims])[:8]}"
+        for split, own in zip(list(splits), (Targets(name, nodes=nodes) for nodes in aims), strict=True):
+            splits[split.index] = dataclasses.replace(
+                split, rule=own, targets=own.among(data, split.test, _random(key))
+            )
     return Draw(tuple(splits), drawn.pools if same else "given " + digest(pools.tolist())[:8])

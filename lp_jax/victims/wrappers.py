@@ -33,11 +33,14 @@ def _wrap(
     victim: Victim, step: Step, traceable: bool, kind: Any, wanted: str, use: Callable[[Labels, Array], Screened]
 ) -> Victim:
     inner = jax.jit(victim.fit) if victim.traceable else victim.fit
+    depth = 1 + getattr(victim.screen, "depth", 0)
 
     def own(key: PRNGKeyArray, graph: Graph, view: View, labels: Labels, train_mask: Mask) -> Screened:
         try:
             # The key is folded, so that the wrapped victim draws just what it would have drawn alone.
-            answer = jnp.asarray(step(jax.random.fold_in(key, 7919), graph, view, jnp.where(train_mask, labels, -1)))
+            answer = jnp.asarray(
+                step(jax.random.fold_in(key, 2**30 + depth), graph, view, jnp.where(train_mask, labels, -1))
+            )
         except UNTRACEABLE as error:
             raise InputError("The step cannot be traced. Write it in jax.numpy, or pass traceable=False.") from error
         if answer.shape != labels.shape or not jnp.issubdtype(answer.dtype, kind):
@@ -63,6 +66,7 @@ def _wrap(
         done = inner(key, graph, view, labels, weights > 0, config)
         return done.replace(correct=jnp.where(valid.all() & (weights > 0).any(), done.correct, -1))
 
+    vars(screen)["depth"] = depth
     traceable &= victim.traceable
     return dataclasses.replace(
         victim,

@@ -18,6 +18,9 @@ AWKWARD = {
     "one wild cell": np.where(np.arange(X.size).reshape(X.shape) == 83, 999999, X),
     "a code for missing values": np.where(RANDOM.random(X.shape) < 0.03, -9999, X),
     "a long tail": np.c_[X[:, :15], np.exp(4 * X[:, 15])],
+    "a column that is mostly such a code": np.c_[X[:, :12], np.where(RANDOM.random((600, 4)) < 0.6, -999, X[:, 12:])],
+    "tiny probabilities": np.c_[X[:, :15], 1 / (1 + np.exp(12 - 6 * X[:, 15]))],
+    "a wild cell among tiny ones": np.where(np.arange(X.size).reshape(X.shape) == 83, 1, X * 1e-6),
     "years": np.c_[X[:, :15], YEARS],
     "timestamps": np.c_[X[:, :15], 1.7e9 + 1e5 * X[:, 15]],
     "any units": X * 10 ** RANDOM.uniform(-5, 5, 16),
@@ -71,7 +74,7 @@ def test_an_id_column_is_refused_by_name_and_can_be_dropped(cli, tmp_path, name,
     assert status == 0 and lp.from_arrays(EDGES, X[:, :2], CLEAN.labels).graph_hash in out and "title" in out
     assert "The features are: a, b" in cli("inspect", tmp_path, "--drop", "c", "--drop", "title")[2]
     with pytest.raises(lp.InputError, match="'16'.*looks like an id"):
-        lp.from_arrays(EDGES, np.c_[X, np.arange(600)], CLEAN.labels)
+        lp.from_arrays(EDGES, np.c_[X, 10 * RANDOM.permutation(600)], CLEAN.labels)
     frame = pd.DataFrame({"a": X[:, 0], name: values})
     assert lp.from_arrays(EDGES, frame, CLEAN.labels, drop=name).graph.features.shape == (600, 1)
 

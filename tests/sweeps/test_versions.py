@@ -1,6 +1,8 @@
 """Versions never mix under one name, and no finished row leaves a folder."""
 
 import contextlib
+import dataclasses
+import importlib
 import json
 import shutil
 import sys
@@ -190,3 +192,56 @@ def test_adding_to_a_large_folder_reads_no_other_cell(data, tmp_path, monkeypatc
     lp.evaluate(data, "rnd", [2, 3], out=tmp_path, **SMALL)
     assert len(read) == 1 and (tmp_path / "results.csv").read_bytes().startswith(before)
     assert len(pd.read_csv(tmp_path / "results.csv")) == len(lp.read_results(tmp_path)) == 2 * (cells.SORTED + 4)
+
+
+def test_a_changed_global_is_not_hidden_by_an_earlier_compilation(data):
+    setting = {"class": 0}
+    fit = lp.victims.Fit(np.float32(0), np.int32(0), np.int32(1))
+    victim = lp.Victim(lambda *_: fit, lambda *_: jnp.eye(3)[jnp.full(160, setting["class"])], ({},))
+    first = lp.evaluate(data, [], **SMALL | {"victims": {"v": victim}})
+    setting["class"] = 2
+    second = lp.evaluate(data, [], **SMALL | {"victims": {"v": victim}})
+    assert (first["accuracy"] > second["accuracy"] + 10).all()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from mine import model; return model.answer()",
+        "from .model import answer; return answer()",
+        "import mine.model; return getattr(mine.model, 'ans' + 'wer')()",
+    ],
+)
+def test_a_helper_counts_however_it_is_reached(tmp_path, monkeypatch, body):
+    from lp_jax.identity import digest
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/__init__.py").write_text(f"def victim(fold, config):\n    import absent_module\n    {body}\n")
+    found = []
+    for text in "def answer(): return 1", "# Mine.\ndef answer():\n    return 1", "def answer(): return 2":
+        (tmp_path / "mine/model.py").write_text(text)
+        found.append(digest(importlib.import_module("mine").victim))
+        del sys.modules["mine"], sys.modules["mine.model"]
+    assert found[0] == found[1] != found[2]
+
+
+def test_an_attack_may_be_any_callable_object(data):
+    class Settings:
+        def __getattr__(self, name):
+            return {"shift": 1}[name]
+
+    @dataclasses.dataclass
+    class Shift:
+        settings: Settings
+
+        def __call__(self, key, graph, task, budget):
+            return task.labels.at[0].set((task.labels[0] + self.settings.shift) % 3)
+
+    assert lp.evaluate(data, {"mine": Shift(Settings())}, 1, **SMALL)["flips"].tolist() == [0, 0, 1, 1]
+
+
+def test_a_reweighted_graph_is_another_graph(data):
+    adjacency = data.graph.adjacency.map_values(lambda row, column, value: value * (1 + (row == column)))
+    assert dataclasses.replace(data, graph=data.graph.replace(adjacency=adjacency)).graph_hash != data.graph_hash

@@ -147,3 +147,13 @@ def test_the_gcn_on_pubmeds_public_split_matches_the_published_figure(real):
     rows = lp.evaluate(data, [], split="source", protocol=lp.Protocol("p", 10, 1, 1))
     assert 78.7 - 1.5 < rows["accuracy"].mean() < 79.0 + 1.5
     assert [len(nodes) for nodes in vars(real("pubmed").divisions[0]).values()] == [60, 500, 1000]
+
+
+def test_poisons_aimed_at_other_nodes_share_no_clean_row(tmp_path):
+    data, aimed = lp.load(csv(tmp_path)), {"split": "source", "targets": "random=5", "splits": 2}
+    rows = lp.evaluate(data, victims="ridge", poisons=[lp.make_poison(data, "rnd", 0, seed=s, **aimed) for s in (0, 2)])
+    assert len(rows) == 8 and (rows.groupby(["targets", "split"])["success"].nunique() == 1).all()
+    first, second = (own for _, own in rows.query("attack == 'rnd'").groupby("targets"))
+    assert first["targets"].iloc[0] == "random=5" and lp.paired(first, second).mean == 0
+    with pytest.raises(lp.InputError, match="differ in targets"):
+        lp.paired(first, second, "success")

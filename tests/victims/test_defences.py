@@ -1,5 +1,7 @@
 """A defence of one's own: a loss, a step around any victim, or a function outside JAX."""
 
+import time
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -125,3 +127,31 @@ def test_a_function_gets_the_same_folds_and_is_tuned_and_resumed(data, tmp_path)
     pd.testing.assert_frame_equal(again, rows)
     batched = lp.evaluate(data, "rnd", 3, {"function": LOGISTIC}, protocol=TINY, pool_size=30, batched=True)
     assert batched["accuracy"].tolist() == rows.query("victim == 'function'")["accuracy"].tolist()
+
+
+def test_nested_steps_draw_apart(data, task):
+    def half(key, graph, view, labels):
+        return jax.random.bernoulli(key, 0.5, (30,))
+
+    once = filtered("ridge", half)
+    kept = [own.screen(KEY, data.graph, task.view, task.labels, MASK)[1] for own in (once, filtered(once, half))]
+    assert (kept[1] <= kept[0]).all() and kept[1].sum() < kept[0].sum()
+
+
+def test_a_function_has_the_global_seed_to_itself_and_one_failure_costs_one_cell(data):
+    def seeded(fold, config):
+        np.random.seed(fold.seed)
+        time.sleep(0.02)
+        return np.random.rand(160, len(set(fold.train_labels)))
+
+    def drawing(key, graph, task, budget):
+        for _ in range(30):
+            time.sleep(0.002 * np.random.rand())
+        return np.where(budget == 30, 0, task.labels.at[0].set((task.labels[0] + 1) % 3))
+
+    settings = {"victims": {"v": seeded}, "protocol": TINY, "pool_size": 30}
+    with pytest.raises(lp.SweepError) as caught:
+        lp.evaluate(data, {"mine": drawing}, [30, 1], **settings)
+    rows = caught.value.results
+    assert rows["k"].tolist() == [0, 0, 1, 1]
+    pd.testing.assert_frame_equal(rows[:2], lp.evaluate(data, [], **settings))
