@@ -17,6 +17,7 @@ import re
 import site
 import sys
 import sysconfig
+import traceback
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
@@ -24,6 +25,8 @@ from typing import Any
 
 import jax
 import numpy as np
+
+from lp_jax.user_code import require_own_neighbour
 
 _LIBRARIES = (
     str(Path(__file__).parent),
@@ -77,12 +80,14 @@ def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
             yield step.opname, int(np.searchsorted(offsets, step.argval)) if step.opcode in dis.hasjrel else step.argval
 
 
-def _imports(steps: list[tuple[str, Any]], package: str | None) -> Iterator[types.ModuleType]:
+def _imports(steps: list[tuple[str, Any]], namespace: Mapping[str, Any]) -> Iterator[types.ModuleType]:
     """The user's modules that a function imports in its body. One that fails to import cannot affect a result."""
     for place in (place for place, (kind, _) in enumerate(steps) if kind == "IMPORT_NAME"):
         level, members, name = (value for _, value in steps[place - 2 : place + 1])
+        if level == 0:
+            require_own_neighbour(namespace.get("__file__"), name.partition(".")[0])
         with contextlib.suppress(Exception):
-            name = importlib.util.resolve_name("." * level + name, package)
+            name = importlib.util.resolve_name("." * level + name, namespace.get("__package__"))
             spec = importlib.util.find_spec(name.partition(".")[0])
             if spec and (spec.origin is None or (spec.has_location and not _is_installed(spec.origin))):
                 yield __import__(name, fromlist=members or ())
@@ -153,7 +158,7 @@ class _Walk:
         steps = list(_instructions(function.__code__))
         used = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")} - {"__file__", "__name__"}
         named = {name: value for name, value in function.__globals__.items() if name in used}
-        imported = list(_imports(steps, function.__globals__.get("__package__")))
+        imported = list(_imports(steps, function.__globals__))
         yield self([steps, function.__defaults__, function.__kwdefaults__, imported, cells, named])
 
     def state(self, value: Any) -> Any:
@@ -183,3 +188,9 @@ def own_functions(value: Any) -> dict[types.FunctionType, str]:
     """The user's functions that a value refers to, each with its digest."""
     (walk := _Walk())(value)
     return {f: own for f, own in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)}
+
+
+def own_line(error: BaseException) -> str:
+    """Where in the user's own code an error was raised, as " (file, line n)"; nothing if it was not."""
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_users(frame.f_globals)]
+    return f" ({frames[-1][0].f_code.co_filename}, line {frames[-1][1]})" if frames else ""

@@ -37,7 +37,10 @@ class Reason(enum.IntEnum):
 _MESSAGES = {
     Reason.NONE: "reported a failure",
     Reason.NOT_FINITE: "gave scores that are not finite",
-    Reason.UNTRAINED: "could not be trained: no epoch was finite, or its labels or weights were not valid",
+    Reason.UNTRAINED: (
+        "could not be trained: its scores were never finite, or a step kept no label, or gave a label that is not a "
+        "class or a negative weight"
+    ),
     Reason.BAD_LABELS: "was given a label that is not a class",
     Reason.NOT_FLIPPABLE: "changed labels that are not flippable; keep to task.flippable",
     Reason.FOREIGN_VIEW: (

@@ -1,11 +1,50 @@
 """Loading `file.py:function`."""
 
+import importlib.machinery
+import os
 import sys
 import types
 from pathlib import Path
 from typing import Any
 
 from lp_jax.errors import InputError
+
+_folders: list[str] = []
+
+
+def _has(folder: Path | str, name: str) -> bool:
+    return importlib.machinery.PathFinder.find_spec(name, [str(folder)]) is not None
+
+
+def _enter(folder: Path) -> None:
+    """Let a file import its neighbours, as a script can, and not those of the same name beside an earlier file."""
+    importlib.invalidate_caches()
+    others = [own for own in _folders if own != str(folder)]
+    for name, module in list(sys.modules.items() if others else ()):
+        file, top = (
+            vars(module).get("__file__") if isinstance(module, types.ModuleType) else None,
+            name.partition(".")[0],
+        )
+        beside = any(
+            file.startswith((str(Path(own, top + ".py")), str(Path(own, top)) + os.sep)) for own in others if file
+        )
+        if beside and _has(folder, top):
+            del sys.modules[name]
+    place = next((place for place, own in enumerate(sys.path) if own in others), len(sys.path))
+    if str(folder) not in sys.path[:place]:
+        sys.path.insert(place, str(folder))
+    _folders[:] = [str(folder), *others]
+
+
+def require_own_neighbour(file: str | None, name: str) -> None:
+    """Refuse an import in a function's body that would, when it runs, find another file's neighbour."""
+    if file and (folder := str(Path(file).resolve().parent)) in _folders and _has(folder, name):
+        found = next(own for own in _folders if _has(own, name))
+        if found != folder:
+            raise InputError(
+                f"{file} imports {name} inside a function, and {found} has a module of that name too. "
+                "Import it at the top of the file, or rename one of them."
+            )
 
 
 def is_reference(name: str) -> bool:
@@ -22,8 +61,7 @@ def load_reference(reference: str) -> Any:
     source = path.read_bytes()
     module = types.ModuleType("_lp_jax_user")
     module.__file__ = str(path)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # as for a script, it may import its neighbours
+    _enter(path.resolve().parent)
     sys.modules[module.__name__] = module  # dataclasses, and so flax modules, look their module up
     try:
         exec(compile(source, path, "exec"), vars(module))

@@ -101,5 +101,5 @@ def adaptive(victim: Victim | str, folds: int | None = None, keep: int | None = 
         graph, view, _ = make_ready(target, graph, task.view)  # `tune` reports what is wrong while tracing
         return run(key, graph, task.replace(view=view), budget)
 
-    vars(attack)["stand_in"] = target.linearise is None
+    vars(attack)["victim"] = target
     return attack

@@ -41,7 +41,10 @@ def spelling(value: Any) -> str:
 
 def in_words(tidied: Mapping[str, Any]) -> str:
     """What was tidied, on one line."""
-    amounts = (", ".join(value) if isinstance(value, list) else value for value in tidied.values())
+    amounts = (
+        ", ".join(value[:8]) + f" and {len(value) - 8} more" * (len(value) > 8) if isinstance(value, list) else value
+        for value in tidied.values()
+    )
     return "; ".join(f"{what.replace('_', ' ')}: {amount}" for what, amount in zip(tidied, amounts, strict=True))
 
 

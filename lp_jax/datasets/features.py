@@ -4,13 +4,14 @@ One column of years, or one cell of 999999, drowns all the others. Columns are m
 such a cell cannot set the scale. A table whose columns are alike is left as it is.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from lp_jax.datasets.raw import Raw
 
@@ -19,7 +20,7 @@ USUAL_NORMS, GOOD_NORM = (2**-5, 2**8), 4
 # In multiples of a column's size: how far it may lie from zero, and how far one cell may stand out.
 OFFSET, FILLED_OUTLIER, SPARSE_OUTLIER, CLIPPED = 4, 32, 256, 2
 # How far a column's size may be from the others'. Counts of rare words vary more than measurements do.
-FILLED_RATIO, SPARSE_RATIO = 4, 32
+FILLED_RATIO, COMMON_RATIO, RARE_RATIO = 4, 8, 32
 SAMPLE = 1024
 
 
@@ -70,11 +71,6 @@ def _measure(columns: sp.csc_array) -> Float[np.ndarray, "3 columns"]:
     return measures
 
 
-def _listed(names: Sequence[str], chosen: Bool[np.ndarray, "columns"]) -> list[str]:
-    places = np.flatnonzero(chosen)
-    return [names[place] for place in places[:8]] + [f"and {len(places) - 8} more"] * (len(places) > 8)
-
-
 def _align(features: sp.csr_array, names: Sequence[str]) -> tuple[sp.csr_array, dict[str, Any]]:
     """Centre, rescale and clip the columns that need it, and say which those are."""
     columns, nodes = sp.csc_array(features), features.shape[0]
@@ -90,7 +86,7 @@ def _align(features: sp.csr_array, names: Sequence[str]) -> tuple[sp.csr_array, 
         sizes = np.where(centred, spread, size)
         typical = np.quantile(sizes, 0.5, weights=counts, method="inverted_cdf")
         powers = np.log2(typical) - np.log2(np.where(used, sizes, typical))
-        odd = abs(powers) > np.log2(np.where(filled, ratio, SPARSE_RATIO))
+        odd = abs(powers) > np.log2(np.select([filled, counts > nodes / 10], [ratio, COMMON_RATIO], RARE_RATIO))
         return centred, np.where(odd, powers.round(), 0).astype(int), sizes
 
     centred, powers, sizes = judge(OFFSET, FILLED_RATIO)
@@ -114,7 +110,9 @@ def _align(features: sp.csr_array, names: Sequence[str]) -> tuple[sp.csr_array, 
         "columns_with_a_wild_value_replaced": kinds == 1,
         "columns_with_a_long_tail_clipped": kinds > 1,
     }
-    return sp.csr_array(columns), {what: _listed(names, chosen) for what, chosen in changes.items() if chosen.any()}
+    return sp.csr_array(columns), {
+        what: list(itertools.compress(names, chosen)) for what, chosen in changes.items() if chosen.any()
+    }
 
 
 def rescale(features: sp.csr_array, names: Sequence[str], tidied: dict[str, Any]) -> sp.csr_array:

@@ -17,6 +17,7 @@ from lp_jax.datasets.raw import Raw
 
 # These mean "missing" in some programs, and are a class in some datasets.
 _DOUBTFUL = {"na", "n/a", "#n/a", "<na>", "null", "?", "-"}
+_GROUP = "Group them into classes, and give those as words"
 _ONE_LABEL = "Give each node at most one class"
 
 
@@ -62,6 +63,8 @@ def _name(raw: Raw, row: int, value: Any) -> Name | None:
     number = _number(value)
     if number == -1:
         return None
+    if number is not None and number < 0 and number % 1:
+        raise raw.fault("labels", f"{raw.node(row)} has the label {value!r}, so the labels look continuous", _GROUP)
     if (number or 0) < 0 or str(value).lower() in _DOUBTFUL:
         cause = f"{raw.node(row)} has the label {value!r}, which may be a class or mean that it has none"
         raise raw.fault("labels", cause, "For no label use -1, NaN or an empty cell; rename a real class")
@@ -84,12 +87,13 @@ def _require_classes(raw: Raw, labels: list[Name | None]) -> None:
     counts = collections.Counter(name for name in labels if name is not None)
     fractions = [name for name in counts if (_number(name) or 0) % 1]
     alone = sum(count == 1 for count in counts.values())
-    if (fractions and len(counts) > 10) or (len(counts) > 20 and alone > len(counts) / 2):
+    thin = counts.total() < 10 * len(counts) and all(_number(name) is not None for name in counts)
+    if (fractions and len(counts) > 10) or (len(counts) > 20 and (thin or alone > len(counts) / 2)):
         cause = (
             f"{counts.total()} labels have {len(counts)} different values, such as {[*fractions, *counts][0]!r}, "
             "so they look continuous, or like names, and not like classes"
         )
-        raise raw.fault("labels", cause, "Group them into classes, and give those as whole numbers or words")
+        raise raw.fault("labels", cause, _GROUP)
 
 
 def number_classes(raw: Raw, labels: list[Name | None]) -> tuple[Int[np.ndarray, "nodes"], tuple[Name, ...]]:

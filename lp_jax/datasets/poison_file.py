@@ -23,6 +23,7 @@ class PoisonSet:
     """The poisoned pools of several splits, in the dataset's node and class numbers.
 
     `split` and `targets` name the threat that it was made under, and `aims` holds each split's targets, if it had any.
+    `noise` says that the budget is only the mean of its flips.
     """
 
     attack: str
@@ -35,6 +36,7 @@ class PoisonSet:
     split: str = "random"
     targets: str = "all"
     aims: tuple[Int[np.ndarray, "_"], ...] | None = None
+    noise: bool = False
 
 
 def require_graph(graph_hash: str, data: Dataset) -> None:
@@ -84,6 +86,7 @@ def write_poison(path: str | Path, data: Source, poison: PoisonSet) -> None:
         "knowledge": poison.knowledge,
         **({} if poison.split == "random" else {"split": poison.split}),
         **({} if poison.aims is None else {"targets": poison.targets}),
+        **({"noise": True} if poison.noise else {}),
         "splits": splits,
     }
     write_atomically(Path(path), json.dumps(content, ensure_ascii=False) + "\n")
@@ -161,14 +164,15 @@ def read_poison(path: str | Path, data: Source) -> PoisonSet:
         pools, labels = map(np.stack, zip(*splits, strict=True))
         flips = int((labels != data.labels[pools]).sum(1).max())
         budget = str(flips if content.get("budget") is None else content["budget"])
-        if flips > flips_allowed(budget, pools.shape[1]):
+        noise = content.get("noise") is True
+        if flips > flips_allowed(budget, pools.shape[1]) and not noise:
             raise InputError(f"it flips {flips} labels, more than its budget of {budget}. Correct one or the other")
     except InputError as error:
         raise InputError(f"{path}{place}: {str(error).rstrip('.')}.") from None
     attack, knowledge = (str(content.get("attack") or Path(path).stem), str(content.get("knowledge") or "unknown"))
     targets = str(content.get("targets") or "all")
     return PoisonSet(
-        attack, budget, knowledge, data.graph_hash, pools, labels, str(path), kind, targets, tuple(aims) or None
+        attack, budget, knowledge, data.graph_hash, pools, labels, str(path), kind, targets, tuple(aims) or None, noise
     )
 
 

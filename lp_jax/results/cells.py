@@ -59,6 +59,16 @@ def _table(rows: Iterable[Record]) -> pd.DataFrame:
     return table.sort_values(["dataset", "victim", "attack", "k", *CELL, "split"], ignore_index=True)
 
 
+def _holds(table: pd.DataFrame, content: bytes) -> bool:
+    """Whether the table has every result of an earlier `results.csv`, which may have known less about each."""
+    same = [column for column in (*CELL, "split", "accuracy") if column != "revision" and "version" not in column]
+    try:
+        earlier = typed(from_csv(content.decode("utf-8-sig")))
+    except ValueError:
+        return False
+    return set(earlier) <= set(table) and {*earlier[same].itertuples(False)} <= {*table[same].itertuples(False)}
+
+
 class CellFiles:
     """One sweep's access to the rows of a folder. It holds the folder's lock while it changes them."""
 
@@ -103,20 +113,20 @@ class CellFiles:
                 self.stamp.write_text(self._state(sorted([*names, f"{cell}-{now}.json"])))
 
     def sync(self, sort: bool = True) -> None:
-        """Rebuild the table if it is out of step. Lines that it would lose are kept, with a message."""
+        """Rebuild the table if it is out of step. If that would lose anything, it is kept, with a message."""
         if not _names(self.folder):
             return
         with self.lock:
             names = _names(self.folder)
             if self._in_step(names) and not (sort and len(names) <= SORTED):
                 return
-            content = to_csv(_table(_current(self.folder, names).values())).encode()
-            before = self.table.read_bytes() if self.table.exists() else b""
-            if lost := set(before.splitlines()) - set(content.splitlines()):
+            table = _table(_current(self.folder, names).values())
+            content, before = to_csv(table).encode(), self.table.read_bytes() if self.table.exists() else b""
+            if before not in (b"", content) and not _holds(table, before):
                 write_atomically(kept := self.folder / "superseded" / f"results-{time.time_ns()}.csv", before)
                 log.warning(
-                    "%d lines of %s have changed: they were run again with another result, were edited, have a damaged "
-                    "cell, or had an older format. The table as it was is in %s.", len(lost), self.table, kept
+                    "%s held something that its cells no longer give: a result that has been replaced by running it "
+                    "again, an edit, or a damaged cell. The table as it was is in %s.", self.table, kept
                 )  # fmt: skip
             if content != before:
                 write_atomically(self.table, content)

@@ -65,13 +65,15 @@ def labelled(results: pd.DataFrame) -> pd.DataFrame:
 def metric_column(results: pd.DataFrame, metric: str) -> str:
     """The column of a metric: "macro-f1" is in `macro_f1`, and one from `rescore` under its own name."""
     column = metric if metric in results else metric.replace("-", "_")
-    if column not in results or not pd.api.types.is_numeric_dtype(results[column]):
+    if column in results and not pd.api.types.is_numeric_dtype(results[column]):
+        raise InputError(f"{metric} is not one number for each row, so it makes no table. Pick a number from it first.")
+    if column not in results:
         raise InputError(
             f"These results have no number {metric!r}. Use accuracy, macro-f1 or success, or add one by lp.rescore."
         )
     if (missing := results[column].isna()).any():
         raise InputError(
-            f"{missing.sum()} of these rows have no {metric}, as when their predictions were not stored. "
-            "Run them again, or leave them out."
+            f"{missing.sum()} of these rows have no {metric}: it was NaN, or their predictions were not stored. "
+            "Leave them out, or in that case run them again."
         )
     return column

@@ -19,10 +19,13 @@ class Difference(NamedTuple):
     mean: float
     margin: float
 
+    def text(self, digits: int = 1) -> str:
+        """The mean with its interval, if it has one."""
+        mean, low, high = (f"{self.mean + side:+.{digits}f}" for side in (0, -self.margin, self.margin))
+        return "" if math.isnan(self.mean) else mean if math.isnan(self.margin) else f"{mean} [{low}, {high}]"
+
     def __str__(self) -> str:
-        if math.isnan(self.margin):
-            return "" if math.isnan(self.mean) else f"{self.mean:+.1f}"
-        return f"{self.mean:+.1f} [{self.mean - self.margin:+.1f}, {self.mean + self.margin:+.1f}]"
+        return self.text()
 
 
 def summarise(results: pd.DataFrame, metric: str = "accuracy") -> pd.DataFrame:
@@ -66,5 +69,9 @@ def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str = "accuracy") 
 
 
 def interval(differences: pd.Series) -> Difference:
-    """The mean of independent differences, and half the width of its 95% t interval (NaN for just one)."""
-    return Difference(differences.mean(), stdtrit(len(differences) - 1, 0.975) * differences.sem())
+    """The mean of independent differences, and half the width of its 95% t interval.
+
+    That is NaN for just one, and for several that are all the same, as when one computation is repeated.
+    """
+    margin = stdtrit(len(differences) - 1, 0.975) * differences.sem()
+    return Difference(differences.mean(), margin if margin > 1e-9 else math.nan)

@@ -42,7 +42,7 @@ def read_record(path: Path, parse: Callable[[Record], Parsed]) -> Parsed | None:
         return None
     except (ValueError, LookupError, TypeError, AttributeError, zlib.error, IsADirectoryError) as error:
         log.warning(
-            "%s is damaged (%s: %s), and is passed over. Its work is done again by the command that made it.",
+            "%s is damaged (%s: %s), and is passed over. Delete it; the command that made it does its work again.",
             path,
             type(error).__name__,
             error,

@@ -60,9 +60,13 @@ def settings(results: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFra
         yield setting, rows.sort_values("label", key=lambda names: names != "clean", kind="stable")
 
 
+def _digits(values: pd.Series) -> int:
+    return 3 if 0 < values.abs().max() <= 1 else 1
+
+
 def spread(values: pd.Series) -> str:
     """Mean ± standard deviation; one split has no spread. Values within ±1 get more digits."""
-    digits = 3 if 0 < values.abs().max() <= 1 else 1
+    digits = _digits(values)
     if len(values) < 2:
         return f"{values.mean():.{digits}f}" if len(values) else ""
     return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
@@ -136,14 +140,10 @@ def difference_tables(results: pd.DataFrame, against: str | None, metric: str) -
     """Each attack's metric less another's, split by split."""
     for name, caption, rows in panels(results):
         base, columns, column = baseline(rows, against), budget_columns(rows), metric_column(rows, metric)
-        body = [
-            [
-                label,
-                *(str(gap(own[own["label"] == label], own[own["label"] == base], column)) for own in columns.values()),
-            ]
-            for label in rows["label"].unique()
-            if label not in (base, "clean")
-        ]
+        body = []
+        for label in (label for label in rows["label"].unique() if label not in (base, "clean")):
+            gaps = (gap(own[own["label"] == label], own[own["label"] == base], column) for own in columns.values())
+            body.append([label, *(own.text(_digits(rows[column])) for own in gaps)])
         if any(any(row[1:]) for row in body):
             of = "" if column == "accuracy" else f" in {TITLES.get(column, column)}"
             yield Table(

@@ -43,11 +43,14 @@ def _flips(budget: str | int, draw: Draw) -> int:
     return flips_allowed(budget, min(int(split.flippable.sum()) for split in draw.splits))
 
 
-def _kind(attack: Method, victim: Method | None) -> str:
-    function = made_for(attack, victim)
+def _kind(attack: Method, victims: Sequence[Method]) -> str:
+    function = made_for(attack, aimed := aim(attack, victims))
     if getattr(function, "uncapped", False):
         return "noise"
-    return "general" if victim is None else "stand-in" if getattr(function, "stand_in", False) else "adaptive"
+    own = getattr(function, "victim", None)  # as `adaptive(victim)` says
+    if aimed is None and (own is None or [digest(own)] != [digest(victim.value) for victim in victims]):
+        return "general"
+    return "stand-in" if own is not None and own.linearise is None else "adaptive"
 
 
 def _cells(
@@ -64,7 +67,7 @@ def _cells(
         "targets": draw.splits[0].rule.name, "source": "", "attack_kind": "", "attack_version": "",
     }  # fmt: skip
     for (poison, columns), (name, own) in itertools.product([clean, *poisons], victims.items()):
-        kind = {"attack_kind": _kind(poison, aim(poison, own))} if isinstance(poison, Method) else {}
+        kind = {"attack_kind": _kind(poison, own)} if isinstance(poison, Method) else {}
         yield Cell(common | setting | columns | kind | {"victim": name}, own, draw.splits, poison)
 
 
@@ -72,11 +75,12 @@ def _given(data: Dataset, given: PoisonSet, draw: Draw) -> tuple[list[Labels], R
     """A poison that was made elsewhere, checked. Its content is its version."""
     k, order = _flips(given.budget, draw), given.pools.argsort(1)
     pools, labels = (np.take_along_axis(array, order, 1) for array in (given.pools, given.labels))
+    cap, kind = (pools.shape[1], "noise") if given.noise else (k, "general")
     checked = [
-        check_poison(given.attack, own, data.labels[split.pool], split.flippable, k, data.graph.classes)
+        check_poison(given.attack, own, data.labels[split.pool], split.flippable, cap, data.graph.classes)
         for split, own in zip(draw.splits, labels, strict=False)
     ]
-    columns = {"attack": given.attack, "budget": given.budget, "k": k, "source": given.source, "attack_kind": "general"}
+    columns = {"attack": given.attack, "budget": given.budget, "k": k, "source": given.source, "attack_kind": kind}
     return checked, columns | {"attack_version": digest(pools.tolist(), labels.tolist())[:8]}
 
 
@@ -216,7 +220,7 @@ def make_poison(
 ) -> PoisonSet:
     """The poisons that `evaluate` makes with the same settings, for `write_poison`.
 
-    `victim` matters only to an attack that is made for one. Noise that exceeds the budget raises it to its flips.
+    `victim` matters only to an attack that is made for one.
     """
     data, threat = as_dataset(data), resolve_threat(threat, knowledge, split, pool_size, targets)
     if clash := sorted(filter(threat.has, POOL_PITFALLS)):
@@ -239,9 +243,9 @@ def make_poison(
     finally:
         bench.close()
     pools, rule = np.stack([own.pool for own in draw.splits]), draw.splits[0].rule.name
-    flips = int((labels != data.labels[pools]).sum(1).max())
     aims = None if rule == "all" else tuple(np.flatnonzero(own.targets) for own in draw.splits)
     return PoisonSet(
-        method.name, str(budget if flips <= k else flips).strip(), threat.knowledge, data.graph_hash, pools,
+        method.name, str(budget).strip(), threat.knowledge, data.graph_hash, pools,
         np.stack(labels), split=threat.split, targets=rule, aims=aims,
+        noise=_kind(method, [target] if target else []) == "noise",
     )  # fmt: skip

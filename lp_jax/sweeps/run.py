@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lp_jax.datasets.dataset import Dataset
+from lp_jax.identity import own_line
 from lp_jax.registry import Method
 from lp_jax.results.cells import CellFiles
 from lp_jax.results.frame import COLUMNS, typed
@@ -29,7 +30,7 @@ class SweepError(RuntimeError):
     """Some cells failed. `results` holds the others' rows, and `failures` each failed cell's exception."""
 
     def __init__(self, results: pd.DataFrame, failures: dict[str, BaseException]) -> None:
-        lines = (f"{cell}: {type(error).__name__}: {error}" for cell, error in failures.items())
+        lines = (f"{cell}: {type(error).__name__}: {error}{own_line(error)}" for cell, error in failures.items())
         super().__init__("\n".join(["These cells failed and have no result:", *lines]))
         self.results, self.failures = results, failures
 
@@ -135,7 +136,7 @@ class _Run:
 
     def fail(self, cell: Cell, error: Exception) -> None:
         self.failures[str(cell)] = error
-        log.warning("Failed: %s: %s", cell, error)
+        log.warning("Failed: %s: %s: %s%s", cell, type(error).__name__, error, own_line(error))
 
     def run_cells(self) -> None:
         waiting: dict[Cell, _Started] = {}

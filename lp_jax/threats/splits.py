@@ -142,7 +142,9 @@ def _with_clean_validation(data: Dataset, split: Split) -> Split:
 
 
 def _source_name(data: Dataset) -> str:
-    return "source " + digest([[nodes.tolist() for nodes in dataclasses.astuple(own)] for own in data.divisions])[:8]
+    kind = "one division for all splits" if len(data.divisions) == 1 else "a division for each split"
+    content = digest([[nodes.tolist() for nodes in dataclasses.astuple(own)] for own in data.divisions])
+    return f"the source's, {kind}, {content[:8]}"
 
 
 def draw_splits(key: PRNGKeyArray, data: Dataset, count: int, threat: Threat) -> Draw:

@@ -97,5 +97,8 @@ def weighted(victim: Victim | str, weigh: Step, traceable: bool = True) -> Victi
     """The victim, with each training label counting as much as `weigh(key, graph, view, labels)`; see `filtered`."""
     victim = as_victim(victim)
     if not victim.weighs:
-        raise InputError("This victim's fit does not use weights. Make it honour view.weights, and set weighs=True.")
+        raise InputError(
+            "This victim does not say that it uses weights. Make it train with fold.weights (in JAX, view.weights), "
+            "and give it weighs=True."
+        )
     return _wrap(victim, weigh, traceable, jnp.number, "numbers", lambda labels, weights: (labels, 1.0 * weights))

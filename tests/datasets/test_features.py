@@ -21,6 +21,8 @@ AWKWARD = {
     "a column that is mostly such a code": np.c_[X[:, :12], np.where(RANDOM.random((600, 4)) < 0.6, -999, X[:, 12:])],
     "tiny probabilities": np.c_[X[:, :15], 1 / (1 + np.exp(12 - 6 * X[:, 15]))],
     "a wild cell among tiny ones": np.where(np.arange(X.size).reshape(X.shape) == 83, 1, X * 1e-6),
+    "rows of such a code": np.where((np.arange(600) % 10 == 0)[:, None], -999, X),
+    "a large column that is mostly zero": np.c_[X, (RANDOM.random((600, 3)) < 0.45) * 27],
     "years": np.c_[X[:, :15], YEARS],
     "timestamps": np.c_[X[:, :15], 1.7e9 + 1e5 * X[:, 15]],
     "any units": X * 10 ** RANDOM.uniform(-5, 5, 16),
@@ -85,7 +87,17 @@ def test_a_column_named_index_is_a_feature_or_is_reported(tmp_path):
     assert data.graph.features.shape == (600, 2) and data.tidied == {"row_numbers_dropped": ["nodes.csv: index"]}
 
 
-@pytest.mark.parametrize("labels", [X[:, 0] + 9, abs(X[:, 0]).round(1), abs(X[:, 0]).astype(str), np.arange(600) * 7])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        X[:, 0],
+        X[:, 0] + 9,
+        RANDOM.integers(18, 90, 600),
+        abs(X[:, 0]).round(1),
+        abs(X[:, 0]).astype(str),
+        np.arange(600) * 7,
+    ],
+)
 def test_continuous_labels_are_refused(labels):
     with pytest.raises(lp.InputError, match="look continuous"):
         lp.from_arrays(EDGES, X, labels)

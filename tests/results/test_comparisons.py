@@ -45,6 +45,8 @@ def test_the_dagger_stays_on_a_victim_without_a_linearisation(data):
     victims = {"a": ridge, "b": dataclasses.replace(ridge, linearise=None, linear=False)}
     rows = lp.evaluate(data, "adaptive", 3, victims, splits=1, **SMALL)
     assert "†" not in worst(rows, "a") and "†" in worst(rows, "b")
+    cells = lp.plan(data, {"mine": lp.attacks.adaptive(ridge)}, 3, ["ridge", "robust"]).cells
+    assert [cell.columns["attack_kind"] for cell in cells[2:]] == ["adaptive", "general"]
 
 
 @pytest.mark.parametrize(
@@ -87,3 +89,9 @@ def test_strongest_gives_each_attack_its_own_key(data, task):
     attack = lp.attacks.strongest(*[lp.attacks.random()] * 3, score=lambda *a: seen.append(a[-1]) or np.zeros(3))
     attack(KEY, data.graph, task, 5)
     assert len(np.unique(seen[0], axis=0)) == 3
+
+
+def test_one_computation_repeated_gives_no_interval_and_a_small_metric_keeps_its_digits(rows):
+    same = rows.assign(accuracy=np.where(rows["attack"] == "deg", 60.1, 61.4))
+    assert "| deg | -1.3 |" in lp.report(same) and "Marked" not in lp.report(same)
+    assert "| deg | -0.013 |" in lp.report(same.assign(share=same["accuracy"] / 100), metric="share")

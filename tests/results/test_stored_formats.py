@@ -58,6 +58,7 @@ def test_rows_of_format_1_are_one_version_with_the_same_work_done_now(tmp_path):
     folder = shutil.copytree(STORED / "results-1", tmp_path / "results")
     before, data = lp.read_results(folder), dataclasses.replace(lp.load(STORED / "graph"), name="graph")
     lp.evaluate(data, "deg", 2, "ridge", splits=1, out=folder)
+    assert not (folder / "superseded").exists()
     for place in folder, folder / "results.csv":
         rows = lp.rescore(folder, "macro-f1") if place == folder else lp.read_results(place)
         assert rows["attack"].tolist() == ["clean", "deg", "rnd"] and rows["victim_version"].nunique() == 1

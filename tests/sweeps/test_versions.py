@@ -245,3 +245,24 @@ def test_an_attack_may_be_any_callable_object(data):
 def test_a_reweighted_graph_is_another_graph(data):
     adjacency = data.graph.adjacency.map_values(lambda row, column, value: value * (1 + (row == column)))
     assert dataclasses.replace(data, graph=data.graph.replace(adjacency=adjacency)).graph_hash != data.graph_hash
+
+
+def test_two_files_each_get_their_own_neighbour(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    top = "import neighbour\ndef fit(fold, config):\n    return [neighbour.CLASS] * 160\n"
+    late = "def late(fold, config):\n    import neighbour\n    return [neighbour.CLASS] * 160\n"
+    for name in "0", "2":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "v.py").write_text(top + late + "def broken(fold, config):\n    return config['absent']\n")
+        (tmp_path / name / "neighbour.py").write_text(f"CLASS = {name}\n")
+
+    def run(function):
+        return lp.evaluate(data, [], **SMALL | {"victims": [f"{tmp_path}/{name}/v.py:{function}" for name in "02"]})
+
+    most, least = run("fit")["accuracy"].to_numpy().reshape(2, 2)
+    assert (most > least + 10).all()
+    with pytest.raises(lp.InputError, match="imports neighbour inside a function"):
+        run("late")
+    with pytest.raises(lp.SweepError, match=r"KeyError: 'absent' \(.*v.py, line 8\)"):
+        run("broken")
+    del sys.modules["neighbour"]

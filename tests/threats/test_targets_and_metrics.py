@@ -106,9 +106,15 @@ def test_metrics_from_stored_predictions_equal_scikit_learns(cli, data, tmp_path
 
 
 @pytest.mark.parametrize(("name", "expected"), [("noise-uniform", [0.7, 0.15, 0.15]), ("noise-next", [0.7, 0.3, 0])])
-def test_independent_noise_flips_each_label_on_its_own(data, task, name, expected):
+def test_independent_noise_flips_each_label_on_its_own(data, task, name, expected, tmp_path):
     many = jax.vmap(registry.as_attack(name), (0, None, None, None))(jax.random.split(KEY, 2000), data.graph, task, 9)
     np.testing.assert_allclose([((many.labels - task.labels) % 3 == s).mean() for s in range(3)], expected, atol=0.01)
     assert many.flips.var() == pytest.approx(30 * 0.3 * 0.7, rel=0.1)
     rows = lp.evaluate(data, name, "30%", **SMALL, splits=6)
     assert rows["flips"].max() > 9 and "worst case" not in lp.report(rows)
+    lp.write_poison(tmp_path / "p.json", data, lp.make_poison(data, name, "30%", splits=6, pool_size=30))
+    again, same = (
+        lp.evaluate(data, poisons=[lp.read_poison(tmp_path / "p.json", data)], **SMALL),
+        ["k", "attack_kind", "accuracy"],
+    )
+    assert again[same].equals(rows[same])

@@ -73,5 +73,5 @@ def read_npz(path: Path) -> Raw:
         with reading(path), zipfile.ZipFile(path) as archive:
             return {key: _member(archive, key) for key in mask_keys(keys)}
 
-    unused = sorted(key for key in keys if re.match("edge_?(attr|feat)", key))
+    unused = sorted(key for key in keys if re.fullmatch("edge_?(attrs?|feat.*)", key))
     return Raw(**parts, masks=masks, places=places, notes={"edge_features_not_used": unused})
