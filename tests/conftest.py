@@ -7,6 +7,13 @@ from hypothesis import settings
 
 import lp_jax as lp
 
+# Compiling is most of the tests' time, so they ask for quick code generation. XLA reads this at the first computation,
+# and stops at a flag that it does not know.
+QUICK_XLA = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitters=false" * (
+    jax.__version_info__ < (0, 11)
+)
+os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
