@@ -52,7 +52,8 @@ def _built_here() -> set[Path]:
 
 
 @functools.cache
-def _is_installed(file: str) -> bool:
+def is_installed(file: str) -> bool:
+    """Whether the file belongs to Python or to a published library."""
     path = Path(file).resolve()
     return any(path.is_relative_to(Path(folder).resolve()) for folder in _LIBRARIES) and path not in _built_here()
 
@@ -60,7 +61,7 @@ def _is_installed(file: str) -> bool:
 def _is_users(namespace: Mapping[str, Any]) -> bool:
     """Whether a module's namespace is that of a script, a notebook, or a file that is not installed."""
     if file := namespace.get("__file__"):
-        return not _is_installed(file)
+        return not is_installed(file)
     name = str(namespace.get("__name__"))
     return name == "__main__" or name not in sys.modules
 
@@ -89,7 +90,7 @@ def _imports(steps: list[tuple[str, Any]], namespace: Mapping[str, Any]) -> Iter
         with contextlib.suppress(Exception):
             name = importlib.util.resolve_name("." * level + name, namespace.get("__package__"))
             spec = importlib.util.find_spec(name.partition(".")[0])
-            if spec and (spec.origin is None or (spec.has_location and not _is_installed(spec.origin))):
+            if spec and (spec.origin is None or (spec.has_location and not is_installed(spec.origin))):
                 yield __import__(name, fromlist=members or ())
 
 
@@ -188,6 +189,11 @@ def own_functions(value: Any) -> dict[types.FunctionType, str]:
     """The user's functions that a value refers to, each with its digest."""
     (walk := _Walk())(value)
     return {f: own for f, own in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)}
+
+
+def named_strings(value: Any) -> set[str]:
+    """The names and the texts in the user's functions that a value refers to."""
+    return {word for own in own_functions(value) for _, word in _instructions(own.__code__) if isinstance(word, str)}
 
 
 def own_line(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """What the stages of one sweep share: the store, the runner, and the graphs and views that they have made."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, ViewMaker
 from lp_jax.registry import Method
 from lp_jax.results.store import Store
+from lp_jax.sweeps.reads import Reads
 from lp_jax.sweeps.runners import Runner, shape_of
 from lp_jax.sweeps.versions import code_version, has_run
 from lp_jax.sweeps.work import Work
@@ -35,6 +37,7 @@ class Bench:
         self.data, self.store, self.runner = data, store, runner
         self.workers = ThreadPoolExecutor(runner.concurrency)
         self.refused: dict[Work, InputError] = {}
+        self.reads: dict[Work, Reads] = {}
         self.codes: dict[Method, str] = {}
         self.graph = functools.cache(
             lambda prepare, edges: prepare(data.graph if edges else attacker_graph(data, "no-graph"))
@@ -74,7 +77,8 @@ class Bench:
         try:
             if work in self.refused:  # it would be again, perhaps after a whole training
                 raise self.refused[work]
-            results = self.runner(work, graph, [order.job for order in orders], size)
+            with self.reads[work].recording() if work in self.reads else contextlib.nullcontext():
+                results = self.runner(work, graph, [order.job for order in orders], size)
         except BaseException as error:  # whoever waits on the futures must be woken, whatever went wrong
             if isinstance(error, InputError) and work.traceable:  # then it is of shapes, not of labels
                 self.refused[work] = error

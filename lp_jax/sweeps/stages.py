@@ -18,6 +18,7 @@ from lp_jax.registry import Method
 from lp_jax.results.outcomes import parse_test
 from lp_jax.results.store import Record, pack, unpack
 from lp_jax.sweeps.bench import Bench, Order
+from lp_jax.sweeps.reads import Reads
 from lp_jax.sweeps.versions import REVISION, program, similar_flips, similar_programs, variant
 from lp_jax.sweeps.work import Attacking, AttackJob, Tuning, TuningJob
 from lp_jax.threats.budget import check_poison
@@ -67,6 +68,9 @@ class Poisoner:
         self.task, self.poisons = functools.cache(self._task), functools.cache(self._poisons)
         self.versions: dict[tuple[Method, Method | None], str] = {}
 
+    def _identity(self, attack: Method, victim: Method | None) -> list[Any]:
+        return [REVISION, self.bench.data.graph_hash, *(self.bench.code(own) for own in (attack, victim) if own)]
+
     def _task(self, prepare: Any, splits: Splits, split: Split) -> Task:
         bench = self.bench
         view = bench.views(prepare, self.edges, None, splits)[split]
@@ -74,11 +78,8 @@ class Poisoner:
 
     def _poisons(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> list[Labels]:
         bench, data = self.bench, self.bench.data
-        function, prepare = (
-            made_for(attack, victim),
-            victim.value.prepare if victim else unchanged,
-        )
-        versions = [method.version for method in (attack, victim) if method]
+        function, prepare = made_for(attack, victim), victim.value.prepare if victim else unchanged
+        built_in = all(method.version for method in (attack, victim) if method)
 
         def check(split: Split, result: Any) -> Labels:
             cap = len(split.pool) if getattr(function, "uncapped", False) else k
@@ -92,15 +93,8 @@ class Poisoner:
         for split in splits:
             futures.append(future := Future[Labels]())
             inputs = split.flippable, split.test, split.targets, split.rule.of_class, split.attack_key, *_where(split)
-            key = digest(
-                REVISION,
-                [bench.code(m) for m in (attack, victim) if m],
-                data.graph_hash,
-                self.threat.knowledge,
-                k,
-                inputs,
-            )
-            if all(versions):
+            key = digest(self._identity(attack, victim), self.threat.knowledge, k, inputs)
+            if built_in:
                 stored = bench.store.get("poisons", key, lambda record, split=split: check(split, record["labels"]))  # type: ignore[misc]
                 if stored is not None:
                     future.set_result(stored)
@@ -129,9 +123,7 @@ class Poisoner:
 
     def _variant(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> str:
         bench, rules = self.bench, dataclasses.replace(self.threat, targets=splits[0].rule.name)
-        probe = digest(
-            REVISION, [bench.code(m) for m in (attack, victim) if m], bench.data.graph_hash, bench.data.pool, rules
-        )
+        probe = digest(self._identity(attack, victim), bench.data.pool, rules)
         seen = bench.store.get("versions", probe, lambda record: (int(record["seed"]), int(record["k"])))
         if seen is None:
             bench.store.put("versions", probe, {"seed": self.seed, "k": k})
@@ -153,24 +145,25 @@ class Defence:
         self.started: dict[str, Future[Record]] = {}
         self.recognise, self.test = functools.cache(self._recognise), functools.cache(self._test)
 
+    def _work(self, victim: Method) -> Tuning:
+        return Tuning(victim.value, self.protocol.configurations, self.protocol.folds)
+
     def _recognise(self, victim: Method, size: int, train_size: int | None) -> tuple[str, str | None]:
         """The victim's version, and what its work may be reused under, if it may."""
         bench, value, code = self.bench, victim.value, self.bench.code(victim)
         if victim.version or bench.store.folder is None:
             return code, victim.version
+        if not value.traceable:
+            if (work := self._work(victim)) not in bench.reads:
+                bench.reads[work] = Reads(bench.store, code, value)
+            code += bench.reads[work].suffix
         graph = bench.graph(value.prepare, True)
         pool = np.sort(np.random.default_rng(0).choice(graph.nodes, size, replace=False))  # the same for every seed
         (view,) = bench.maker(value.prepare, True, value.hops, size)([pool])
         if (behaviour := program(value, graph, view.replace(train_size=train_size))) is None:
             return code, None
-        probe = digest(
-            code,
-            bench.data.graph_hash,
-            size,
-            train_size,
-            jax.config.values["jax_enable_x64"],
-            {**bench.store.made_by, "device": None},
-        )
+        tracer = {**bench.store.made_by, "device": None, "x64": jax.config.values["jax_enable_x64"]}
+        probe = digest(code, bench.data.graph_hash, size, train_size, tracer)
         return code + variant(bench.store, probe, behaviour, similar_programs), digest(code, behaviour[0], graph)
 
     def version(self, victim: Method, splits: Splits) -> str:
@@ -214,8 +207,7 @@ class Defence:
 
     def submit(self, victim: Method, splits: Splits, labels: Sequence[Labels]) -> list[Future[Record]]:
         """One future record for each split."""
-        bench, value = self.bench, victim.value
-        work = Tuning(value, self.protocol.configurations, self.protocol.folds)
+        bench, value, work = self.bench, victim.value, self._work(victim)
         reuse = self.recognise(victim, len(splits[0].pool), splits[0].train_size)[1]
         futures, orders, new = [], [], {}
         for split, own in zip(splits, labels, strict=True):

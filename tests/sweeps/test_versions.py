@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import json
+import os
 import shutil
 import sys
 
@@ -266,3 +267,22 @@ def test_two_files_each_get_their_own_neighbour(data, tmp_path, monkeypatch):
     with pytest.raises(lp.SweepError, match=r"KeyError: 'absent' \(.*v.py, line 8\)"):
         run("broken")
     del sys.modules["neighbour"]
+
+
+def test_a_function_is_reused_only_while_what_it_reads_is_unchanged(data, tmp_path, monkeypatch):
+    def victim(fold, config):
+        with (tmp_path / "log").open("a") as log:
+            log.write("x")
+        return np.full(160, int((tmp_path / "class").read_text()) + int(os.environ.get("MORE", "0")))
+
+    def run(content, more):
+        (tmp_path / "class").write_text(content)
+        monkeypatch.setenv("MORE", more)
+        rows = lp.evaluate(data, [], **SMALL | {"victims": {"v": victim}}, out=tmp_path / "out")
+        return len((tmp_path / "log").read_text()), rows["accuracy"][0], rows["victim_version"][0]
+
+    first, again, edited, other, back = (run(*own) for own in ["00", "00", "20", "02", "00"])
+    assert (
+        first == again and first[1:] == back[1:] and [own[0] for own in (first, edited, other, back)] == [4, 8, 12, 12]
+    )
+    assert edited[1] == other[1] < first[1] and len({first[2], edited[2], other[2]}) == 3
