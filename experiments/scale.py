@@ -1,58 +1,69 @@
-"""Time and peak memory on large graphs. Each measurement runs in a process of its own."""
+"""Time and peak memory of the heaviest jobs, each in a process of its own, and beside another checkout if one is given."""
 
 import argparse
-import multiprocessing
 import resource
 import sys
-import time
 
 import jax
-import jax.numpy as jnp
+from timing import CORES, alone, header, row, seconds
 
 import lp_jax as lp
-from lp_jax import registry
 
 GRAPHS = {
     "arxiv": lambda: lp.synthetic(169_000, 40, 128, degree=14.2, words=None),
     "arxiv-tenth": lambda: lp.synthetic(16_900, 40, 128, degree=14.2, words=None),
-    "cora-full": lambda: lp.synthetic(18_800, 70, 8_710, degree=6.7, words=57),
+    "30000x40": lambda: lp.synthetic(30_000, 40, 128, degree=14.2, words=None),
+    "3000x200": lambda: lp.synthetic(3_000, 200, 128, words=None),
 }
+ATTACKS = {
+    "sgc-bin": lambda: lp.attacks.linear(lp.surrogates.sgc(), lp.attacks.binary),
+    "ntk-bin": lambda: lp.attacks.linear(lp.surrogates.ntk(), lp.attacks.binary),
+    "margin": lambda: lp.attacks.margin(),
+}
+SLOW = ("gat", "jknet", "rtgnn", "meta-bin", "adaptive,robust", "adaptive,gcn")
+JOBS = [
+    *(f"cora_ml,{job}" for job in SLOW),
+    *(f"{graph},{attack}" for graph in ("arxiv", "arxiv-tenth") for attack in ATTACKS),
+    "arxiv,sgc-bin,120000",
+    "30000x40,ntk-bin,3000",
+    "30000x40,audit",
+    "3000x200,audit",
+]
 
 
-def measure(graph: str, job: str, pool_size: int | None) -> None:
-    data = GRAPHS[graph]() if graph in GRAPHS else lp.load(graph)
-    key = jax.random.key(0)
-    task = lp.take(lp.draw_tasks(key, data, 1, pool_size=pool_size), 0)
-    size = len(task.labels)
-    if job in registry.VICTIMS:
-        victim = registry.as_victim(job)
-        program = jax.jit(
-            lambda graph, task: lp.tune(key, victim, graph, task.view, task.labels, configurations=1, folds=1)
-        )
-        arguments = victim.prepare(data.graph), task
-    else:
-        program = jax.jit(registry.as_attack(job, "robust" if job == "adaptive" else "gcn"))
-        arguments = key, data.graph, task, jnp.int32(size // 10)
-    compiled = program.lower(*arguments).compile()
-    start = time.perf_counter()
-    ok = bool(compiled(*arguments).ok)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    print(
-        f"{graph}, pool {size}, {job}: {time.perf_counter() - start:.1f} s, {peak:.2f} GiB" + " FAILED" * (not ok),
-        flush=True,
-    )
+def _time(data: lp.Dataset, job: str, detail: str | None = None) -> float:
+    """Seconds without compiling, but for the audit."""
+    if job == "audit":
+        return seconds(lp.audit, data)
+    if job in ATTACKS:  # one split
+        key = jax.random.key(0)
+        task = lp.take(lp.draw_tasks(key, data, 1, pool_size=detail and int(detail)), 0)
+        arguments = key, data.graph, task, len(task.labels) // 10
+        attack = jax.jit(ATTACKS[job]()).lower(*arguments).compile()
+        return seconds(lambda: bool(attack(*arguments).ok) or sys.exit(f"{job} failed"))
+    if hasattr(lp.victims, job):  # a fit of 100 epochs on each core
+        victim = lp.victims.rtgnn(100) if job == "rtgnn" else getattr(lp.victims, job)(lp.victims.Stopping(100))
+        return seconds(lp.plan(data, [], victims={job: victim}, protocol=lp.Protocol("", 1, 1, CORES)).run, repeats=2)
+    return seconds(lambda: lp.make_poison(data, job, "10%", splits=4, victim=detail or "gcn"), repeats=2)
+
+
+def measure(graph: str, *job: str) -> tuple[float, float]:
+    """Seconds, and the process's peak in GiB."""
+    taken = _time(GRAPHS[graph]() if graph in GRAPHS else lp.load(graph), *job)
+    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graph", action="append", help=f"a dataset, or of {', '.join(GRAPHS)} (default: those)")
-    parser.add_argument("--job", action="append", help="an attack or a victim (default: sgc-bin, ntk-bin, margin, gcn)")
-    parser.add_argument("--pool-size", type=int, help="default: 40 per class")
+    parser.add_argument("jobs", nargs="*", default=JOBS, help="GRAPH,JOB; then a pool size, or adaptive's victim")
+    parser.add_argument("--against", help="another checkout of lp-jax; it is spared the jobs with a pool size")
     options = parser.parse_args()
-    for graph in options.graph or GRAPHS:
-        for job in options.job or ["sgc-bin", "ntk-bin", "margin", "gcn"]:
-            process = multiprocessing.get_context("spawn").Process(target=measure, args=(graph, job, options.pool_size))
-            process.start()
-            process.join()
-            if process.exitcode:
-                sys.exit(f"{job} failed on {graph}")
+    header("Job", "Seconds", "GiB", *["Other's seconds", "Other's GiB", "Ratio"] * bool(options.against))
+    for job in options.jobs:
+        cells = alone(measure, *job.split(","))
+        if options.against and not job.split(",")[-1].isdigit():
+            sys.path.insert(0, options.against)  # which the fresh process inherits
+            other = alone(measure, *job.split(","))
+            sys.path.pop(0)
+            cells += (*other, other[0] / cells[0])
+        row(job.replace(",", ", "), *cells)

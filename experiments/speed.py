@@ -1,176 +1,156 @@
-"""How fast is lp-jax beside PyTorch Geometric? Run on an idle machine, after `pip install '.[torch]'`."""
+"""How fast is each feature through each interface, and beside PyTorch Geometric? Needs `pip install '.[torch]'`."""
 
 import argparse
 import os
-import time
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import torch
-import torch_baselines as pyg
+from timing import CORES, alone, header, row, seconds, shell
 
 import lp_jax as lp
 from lp_jax import registry
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-KEY = jax.random.key(0)
+PAPER = ["cora_ml", "citeseer", "pubmed"]
 
 
-def seconds(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> float:
-    """The shortest of some timings."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        jax.block_until_ready(function(*arguments))
-        times.append(time.perf_counter() - start)
-    return min(times)
+def cell(names: list[str]) -> None:
+    """A clean `standard` cell of `gcn` from the shell. PyG is charged its best epoch, as many times as we ran one."""
+    import torch_baselines as pyg
+
+    styles = {"paper-style": (False, False), "tuned": (True, False), "compiled": (False, True), "both": (True, True)}
+    header("Graph", "Epochs", "First command", "Second", *(f"PyG {s}" for s in styles), "× paper-style", "× fastest")
+    for name in names or PAPER:
+        with tempfile.TemporaryDirectory() as out:
+            command = "run", "--dataset", name, "--attack", "clean", "--out"
+            first, second = (seconds(shell, *command, Path(out, own)) for own in "ab")
+            epochs = int(lp.read_results(Path(out, "b"))["epochs"].sum())
+        theirs = [epochs * pyg.epoch_seconds(lp.load(name), "gcn", *style) for style in styles.values()]
+        row(name, epochs, first, second, *theirs, theirs[0] / second, min(theirs) / second)
 
 
-def load(name: str) -> lp.Dataset:
-    return lp.synthetic(5000, 7, 128, words=None, degree=10) if name == "dense" else lp.load(name)
+def _on_each_core(function: Callable[..., Any], *arguments: Any) -> float:
+    """The seconds for one call, while every core runs one."""
+    with ThreadPoolExecutor(CORES) as pool:
+        calls = range(CORES)
+        return seconds(lambda: list(pool.map(lambda _: jax.block_until_ready(function(*arguments)), calls)), repeats=4)
 
 
-def gcn(name: str) -> None:
-    """A whole `standard` cell. PyG is timed on a sample of fits, and charged for as many epochs as we ran."""
-    data = load(name)
-    jax.clear_caches()
-    cold = seconds(lp.evaluate, data, [])
-    start = time.perf_counter()
-    epochs = lp.evaluate(data, [])["epochs"].sum()
-    warm = time.perf_counter() - start
-    print(f"{name}: 240 fits, {epochs} epochs")
-    print(f"  lp-jax       {240 / warm:6.2f} fits/s; cell {warm:.1f} s, compiling {cold - warm:+.1f} s")
+def floor(names: list[str]) -> None:
+    """Milliseconds of one core: a GCN epoch, its first layer's products alone, and those with all reads in the cache."""
+    header("Graph", "Epoch", "First layer's products", "The same, from the cache", "Feature columns reached")
+    for name in names or PAPER:
+        data, victim = lp.load(name), lp.victims.gcn(stopping=lp.victims.Stopping(200, 200))
+        sweep = lp.plan(data, [], victims={"gcn": victim}, protocol=lp.Protocol("", 1, 1, 4 * CORES))
+        smoothed = lp.take(lp.draw_tasks(jax.random.key(0), data, 1), 0).view.smoothed
 
-    victim, tasks = registry.as_victim("gcn"), lp.draw_tasks(KEY, data, 10)
-    masks = np.array([lp.victims.draw_folds(KEY, labels, tasks.classes, 1)[0] for labels in tasks.labels])
-    config, pools, tests = victim.grid[0], np.array(tasks.pool), np.array(tasks.targets)
-    theirs = []
-    for style, sample in ("paper", 2), ("tuned", 10):
-        tensors, runs = pyg.inputs(data.graph, style == "tuned"), []
-        for pool, mask in zip(pools[:sample], masks, strict=False):
-            model = pyg.GCN(tensors[0].shape[1], tasks.classes, config["dropout"], normalize=style == "paper")
-            runs.append(pyg.fit(model, tensors, data.labels, pool[mask], pool[~mask], config))
-        cell = epochs * min(taken / count for _, count, taken in runs)  # its best fit
-        print(
-            f"  PyG, {style}   {240 / cell:6.2f} fits/s; we are {cell / warm:.1f}× as fast, "
-            f"{cell / cold:.1f}× with compilation"
-        )
-        theirs = [100 * (run[0] == data.labels)[test].mean() for run, test in zip(runs, tests, strict=False)]
+        @jax.jit
+        def products(inputs: Any) -> jax.Array:
+            step = jax.grad(lambda kernel: ((inputs @ kernel) ** 2).mean())
+            return jax.lax.fori_loop(0, 200, lambda _, now: now - step(now), jnp.ones((inputs.shape[1], 64)))
 
-    def untuned(key: jax.Array, graph: lp.Graph, task: lp.Task, mask: jax.Array) -> lp.victims.Tuned:
-        return lp.tune(key, victim, graph, task.view, task.labels, configurations=1, folds=1, train_mask=mask)
-
-    tuned = jax.jit(jax.vmap(untuned, (0, None, 0, 0)))(jax.random.split(KEY, 10), data.graph, tasks, masks)
-    ours = lp.accuracy(data, tasks.pool, tuned)
-    print(f"  clean accuracy, untuned, on the same 10 splits: {ours.mean():.1f}, PyG {np.mean(theirs):.1f}")
+        cached = jax.tree.map(lambda leaf: 0 * leaf if leaf.ndim == 2 and leaf.dtype == "int32" else leaf, smoothed)
+        reached = (lp.graph.to_scipy(getattr(smoothed, "right", smoothed)) != 0).sum(0) > 0
+        times = seconds(sweep.run, repeats=2) / 4, _on_each_core(products, smoothed), _on_each_core(products, cached)
+        row(name, *(1000 * own / 200 for own in times), f"{reached.mean():.0%}")
 
 
-def loop_and_batch(label: str, function: Callable[..., Any], graph: lp.Graph, tasks: lp.Task) -> None:
-    """Time `function(key, graph, task)` for each seed in a loop, and for all of them under `vmap`."""
-    count, sample = len(tasks.labels), 10
-    keys = jax.random.split(KEY, count)
-    each = [(keys[i], graph, lp.take(tasks, i)) for i in range(sample)]
-    single = jax.jit(function)
-    compiling = seconds(single, *each[0])
-    batch = jax.jit(jax.vmap(function, (0, None, 0))).lower(keys, graph, tasks).compile()
-    loop = seconds(lambda: [single(*arguments) for arguments in each]) / sample
-    batched = seconds(batch, keys, graph, tasks) / count
-    usage: Any = batch.memory_analysis()
-    memory = (usage.temp_size_in_bytes + usage.argument_size_in_bytes + usage.output_size_in_bytes) / 2**30
-    print(
-        f"  {label:<14} loop {1000 * loop:8.1f} ms a seed, vmap {batched / loop:.2f}× that, "
-        f"{memory:.2f} GiB; compiling {compiling - loop:.1f} s"
-    )
+def others(names: list[str]) -> None:
+    """Milliseconds for an epoch or an outer step with all cores busy, beside paper-style PyG."""
+    import torch_baselines as pyg
+
+    header("Work", "lp-jax", "PyG", "Ratio")
+    for name in names or ["cora_ml"]:
+        data = lp.load(name)
+        for label in "appnp", "gat", "jknet":
+            victim = f"{label}:epochs=100"
+            sweep = lp.plan(data, [], victims=victim, protocol=lp.Protocol("", 1, 1, CORES))
+            ours, theirs = seconds(sweep.run, repeats=2) / (100 * CORES), pyg.epoch_seconds(data, label)
+            row(f"{name}, an epoch of `{label}`", 1000 * ours, 1000 * theirs, theirs / ours)
+        task = lp.take(lp.draw_tasks(jax.random.key(0), data, 1), 0)
+        attack = registry.as_attack("meta-bin:steps=20")
+        ours = _on_each_core(attack, jax.random.key(0), data.graph, task, len(task.labels) // 10) / (20 * CORES)
+        tensors = pyg.inputs(data.graph)
+        arrays = map(np.array, (task.pool, task.one_hot(task.labels), task.one_hot(task.belief)))
+        theirs = seconds(pyg.meta_step, pyg.GCN(tensors[0].shape[1], task.classes, 0), tensors, *arrays, repeats=3)
+        row(f"{name}, an outer step of `meta-bin`", 1000 * ours, 1000 * theirs, theirs / ours)
 
 
-def built(label: str) -> lp.attacks.Attack:
-    return registry.as_attack(label, "robust" if label.startswith("adaptive") else "gcn")
+def _batch(function: Callable[..., Any], graph: lp.Graph, each: Any) -> float:
+    arguments = jax.random.split(jax.random.key(0), 2), graph, each
+    return seconds(jax.jit(jax.vmap(function, (0, None, 0))).lower(*arguments).compile(), *arguments)
 
 
-def shortened(label: str) -> lp.attacks.Attack:
-    """An attack, with few steps if it is a slow one."""
-    short = {"meta": "steps=1,learner.steps=3", "adaptive": "folds=1,keep=1,steps=1"}
-    settings = (short | dict.fromkeys(("lafak", "lp", "margin"), "steps=2")).get(label.split("-")[0])
-    return built(f"{label}:{settings}" if settings else label)
+def _interfaces(name: str, job: str) -> list[Any]:
+    """A first call from Python, a second one, a command that finds its programs compiled, and `jit(vmap(...))`."""
+    data, kind = lp.load(name), job.partition(":")[0]
+    tasks = lp.draw_tasks(jax.random.key(0), data, 2)
+    with tempfile.TemporaryDirectory() as folder:
+        if kind in registry.VICTIMS:
+            victim, settings = registry.as_victim(job), {"protocol": "quick", "splits": 1, "pitfalls": "no-tuning"}
+            calls = [seconds(lambda: lp.evaluate(data, [], victims=job, **settings)) for _ in range(2)]
+            options = "--protocol", "quick", "--splits", 1, "--pitfall", "no-tuning", "--attack", "clean"
+            calls.append(seconds(shell, "run", "--dataset", name, "--victim", job, *options))
+
+            def fit(key: jax.Array, graph: lp.Graph, split: Any) -> Any:
+                return lp.tune(key, victim, graph, *split, configurations=1, folds=1)
+
+            graph = victim.prepare(data.graph)
+            return [*calls, _batch(fit, graph, (lp.make_views(graph, tasks.pool, victim.hops), tasks.labels))]
+        if registry.ATTACKS[kind].dense and data.graph.nodes > 10_000:
+            return ["not run"] * 4
+        aimed = "robust" if kind == "adaptive" else "gcn"
+        calls = [seconds(lambda: lp.make_poison(data, job, "10%", splits=2, victim=aimed)) for _ in range(2)]
+        options = "--budget", "10%", "--splits", 2, "--victim", aimed, "--out", Path(folder, "poison.json")
+        calls.append(seconds(shell, "attack", "--dataset", name, "--attack", job, *options))
+        attack, budget = registry.as_attack(job, aimed), tasks.labels.shape[1] // 10
+        graph = registry.as_victim(aimed).prepare(data.graph)
+        return [*calls, _batch(lambda *arguments: attack(*arguments, budget), graph, tasks)]
 
 
-def vmap(name: str) -> None:
-    """A seed under `vmap` against a seed in a loop."""
-    data = load(name)
-    tasks = lp.draw_tasks(KEY, data, 100)
-    budget = lp.flips_allowed("10%", tasks.labels.shape[1])
-    print(f"{name}: 100 seeds")
-    for label in registry.ATTACKS:
-        attack = shortened(label)
-        loop_and_batch(label, lambda *arguments, attack=attack: attack(*arguments, budget), data.graph, tasks)
-    victim = lp.victims.gcn(stopping=lp.victims.Stopping(epochs=30))
-    config = jax.tree.map(jnp.float32, victim.grid[0])
-
-    def fit(key: jax.Array, graph: lp.Graph, task: lp.Task) -> jax.Array:
-        mask = jnp.arange(len(task.labels)) % 2 == 0
-        return victim.fit(key, graph, task.view, task.labels, mask, config).params
-
-    loop_and_batch("gcn, 30 epochs", fit, data.graph, tasks)
+def _reading(name: str, job: str) -> list[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        if job == "report":  # of the published rows for one graph, or of them all
+            rows = lp.read_results(Path(__file__).parents[1] / "docs" / "results.csv")
+            rows = rows[rows["dataset"] == "citeseer"] if name == "small" else rows
+            Path(folder, "results.csv").write_text(lp.results.to_csv(rows), "utf-8")
+            call, command = lambda: lp.report(rows), ["report", Path(folder, "results.csv")]
+        elif job == "audit":
+            data = lp.load(name)
+            call, command = lambda: lp.audit(data), ["audit", name, "--out", Path(folder, "audit.csv")]
+        else:
+            call, command = lambda: lp.load(name), ["inspect", name]
+        return [seconds(call), seconds(call), seconds(shell, *command), ""]
 
 
-def victims(name: str) -> None:
-    """An epoch of `gat` and `appnp`, with all cores busy, beside the paper-style PyG."""
-    data = load(name)
-    tensors, pool = pyg.inputs(data.graph), np.array(lp.draw_tasks(KEY, data, 1).pool[0])
-    for label, build in ("appnp", pyg.APPNP), ("gat", pyg.GAT):
-        victim = getattr(lp.victims, label)(lp.victims.Stopping(epochs=40))
-        sweep = lp.plan(data, [], victims={label: victim}, protocol=lp.Protocol("sample", 1, CORES, 1))
-        compiling, ours = seconds(sweep.run), seconds(sweep.run, repeats=2) / (40 * CORES)
-        model = build(tensors[0].shape[1], data.graph.classes, 0.5)
-        runs = [pyg.fit(model, tensors, data.labels, pool[::2], pool[1::2], victim.grid[0], 6) for _ in range(2)]
-        theirs = min(taken / count for _, count, taken in runs)
-        print(
-            f"{name}, {label}: {1000 * ours:.1f} ms an epoch, PyG {1000 * theirs:.0f}: "
-            f"{theirs / ours:.1f}×; first run {compiling:.0f} s"
-        )
+def wide(names: list[str]) -> None:
+    """Seconds for two splits of each attack at 10%, or two fits of each victim, on graphs that nothing was tuned on."""
+    names = names or ["cora", "coauthor_phy"]
+    header("Job", *(f"{name}: {way}" for name in names for way in ("first", "Python", "shell", "vmap")))
+    for job in [*registry.ATTACKS, *registry.VICTIMS]:
+        known = registry.settings(job)
+        job += ":epochs=30" * ("epochs" in known) + ":steps=5" * ("patience" in known)
+        row(f"`{job}`", *(own for name in names for own in alone(_interfaces, name, job)))
+    for job, inputs in ("loading", names), ("audit", names), ("report", ["small", "all"][: len(names)]):
+        row(job, *(own for name in inputs for own in alone(_reading, name, job)))
+    row("`--help`", *["", "", seconds(shell, "--help", repeats=3), ""] * len(names))
 
 
-def meta(name: str) -> None:
-    """One outer step of `meta`, beside the same unroll in PyTorch on dense features."""
-    data = load(name)
-    task = lp.take(lp.draw_tasks(KEY, data, 1), 0)
-    attacks = (lp.attacks.meta(steps=steps, patience=steps) for steps in (1, 21))
-    short, long = (seconds(attack, KEY, data.graph, task, 28, repeats=3) for attack in attacks)
-    ours, tensors = (long - short) / 20, pyg.inputs(data.graph)
-    arrays = map(np.array, (task.pool, task.one_hot(task.labels), task.one_hot(task.belief)))
-    theirs = seconds(pyg.meta_step, pyg.GCN(tensors[0].shape[1], task.classes, 0), tensors, *arrays, repeats=3)
-    print(f"{name}: {1000 * ours:.0f} ms an outer step, PyTorch {1000 * theirs:.0f}: {theirs / ours:.1f}×")
-
-
-def attacks(name: str) -> None:
-    """Each attack as it runs by default, on one split at 10%."""
-    data = load(name)
-    task = lp.take(lp.draw_tasks(KEY, data, 1), 0)
-    arguments = KEY, data.graph, task, lp.flips_allowed("10%", len(task.labels))
-    for label in registry.ATTACKS:
-        start = time.perf_counter()
-        attack = jax.jit(built(label)).lower(*arguments).compile()
-        compiling = time.perf_counter() - start
-        print(f"{name}, {label:<14} {seconds(attack, *arguments):7.3f} s, compiling {compiling:.1f} s")
-
-
-PARTS = {"gcn": (gcn, ["cora_ml", "citeseer", "pubmed", "dense"])} | {
-    part.__name__: (part, ["cora_ml"]) for part in (victims, meta, attacks, vmap)
-}
+PARTS = {part.__name__: part for part in (cell, floor, others, wide)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
-    parser.add_argument("--dataset", action="append", help="in place of each part's own")
+    parser.add_argument("--dataset", action="append", default=[], help="in place of each part's own")
     options = parser.parse_args()
-    torch.set_num_threads(CORES)
-    torch.set_flush_denormal(True)  # as XLA does; decayed weights would otherwise slow PyTorch down
-    torch.manual_seed(0)
-    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, torch {torch.__version__}, {CORES} cores")
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {CORES} cores")
     for part in options.part or PARTS:
-        print(f"\n== {part}")
-        for dataset in options.dataset or PARTS[part][1]:
-            PARTS[part][0](dataset)
+        with tempfile.TemporaryDirectory() as cache:  # empty at first, and shared by the processes that a part starts
+            os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+            print(f"\n{PARTS[part].__doc__}")
+            PARTS[part](options.dataset)

@@ -1,18 +1,22 @@
-"""The PyTorch Geometric side of `speed.py`. It shares no model or training code with lp-jax."""
+"""The PyTorch Geometric side of the benchmarks. It shares no model or training code with lp-jax."""
 
+import functools
 import time
 import warnings
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from torch_geometric.nn import APPNP as Propagation
-from torch_geometric.nn import GATConv, GCNConv
+from torch_geometric.nn import GATConv, GCNConv, JumpingKnowledge
 
 import lp_jax as lp
 
 warnings.filterwarnings("ignore", message="Sparse")
+torch.set_flush_denormal(True)  # as XLA does; decayed weights would otherwise slow PyTorch down
+torch.manual_seed(0)
 
 
 def _csr(matrix: sp.csr_array) -> torch.Tensor:
@@ -60,6 +64,22 @@ class GAT(torch.nn.Module):
         return self.second(self.drop(F.elu(self.first(self.drop(x), edges))), edges)
 
 
+class JKNet(torch.nn.Module):
+    def __init__(self, features: int, classes: int, dropout: float) -> None:
+        super().__init__()
+        self.first, self.second, self.drop = GCNConv(features, 16), GCNConv(16, 16), torch.nn.Dropout(dropout)
+        self.jump, self.spread, self.last = (
+            JumpingKnowledge("lstm", 16, 2),
+            Propagation(1, 0),
+            torch.nn.Linear(16, classes),
+        )
+
+    def forward(self, x: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
+        first = self.drop(self.first(x, edges).relu())
+        second = self.drop(self.second(first, edges).relu())
+        return self.last(self.spread(self.jump([first, second]), edges))
+
+
 def meta_step(
     model: torch.nn.Module,
     tensors: tuple[torch.Tensor, torch.Tensor],
@@ -105,8 +125,22 @@ def fit(
             predictions = model(*tensors).argmax(1)
         correct = int((predictions[validation] == y[validation]).sum())
         if correct > max(history, default=-1):
-            best = predictions.numpy()
+            best = predictions.cpu().numpy()
         if epoch > 100 and correct < np.mean(history[-100:]):
             break
         history.append(correct)
     return best, epoch, time.perf_counter() - start
+
+
+def epoch_seconds(data: lp.Dataset, name: str = "gcn", tuned: bool = False, compiled: bool = False) -> float:
+    """The best of three short fits, after one that warms up and compiles."""
+    tensors, pool = inputs(data.graph, tuned), np.array(lp.draw_tasks(jax.random.key(0), data, 1).pool[0])
+    build = {"gcn": functools.partial(GCN, normalize=not tuned), "appnp": APPNP, "gat": GAT, "jknet": JKNet}[name]
+    model = build(tensors[0].shape[1], data.graph.classes, 0.5)
+    if compiled:
+        torch.compiler.reset()
+        model.compile()
+    arguments = model, tensors, data.labels, pool[::2], pool[1::2], lp.victims.DEFAULT
+    taken = fit(*arguments, 2)[2]
+    runs = [fit(*arguments, 20 if compiled or taken < 0.3 else 4) for _ in range(3)]
+    return min(taken / count for _, count, taken in runs)

@@ -1,5 +1,7 @@
 """Which labels of a graph to doubt, and which matter most."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from lp_jax.graph import Graph
 from lp_jax.victims.embedding import TELEPORT, embed
 
 PENALTY, SOFTNESS, ROUNDS = 3.0, 0.2, 8
+BLOCK = 256
 
 
 def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,24 +21,42 @@ def _left_out(own: np.ndarray, one_hot: np.ndarray, weights: np.ndarray) -> tupl
     return (own @ (solved @ one_hot) - leverage * one_hot) / (1 - leverage), solved
 
 
-def _harm(features: np.ndarray, solved: np.ndarray, one_hot: np.ndarray) -> np.ndarray:
+def _turned(scores: np.ndarray, pushes: np.ndarray, given: int) -> np.ndarray:
+    """For each class, how many predictions turn if each node's push is moved there from the given class."""
+    nodes, winners = np.arange(len(scores)), scores.argmax(1)
+    scores[:, given] -= pushes
+    own, scores[nodes, winners] = scores[nodes, winners], -np.inf
+    rival = scores.max(1)
+    turned = (scores > (own - pushes)[:, None]) | (rival > own)[:, None]
+    turned[nodes, winners] = rival > own + pushes
+    return turned.sum(0) * (np.arange(scores.shape[1]) != given)
+
+
+def _harm(features: np.ndarray, solved: np.ndarray, one_hot: np.ndarray, report: Callable[[int], None]) -> np.ndarray:
     """For each label, the most predictions of the ridge regression that changing it alone turns."""
     scores = features @ (solved @ one_hot)
-    top = np.sort(scores)
+    second, top = np.partition(scores, -2)[:, -2:].T
     # A label moves two scores by at most ‖features‖ · ‖its column‖ each, so only the closest calls can turn.
-    safety = (top[:, -1] - top[:, -2]) / (2 * np.linalg.norm(features, axis=1))
+    safety = (top - second) / (2 * np.linalg.norm(features, axis=1))
     order = safety.argsort()
-    features, scores, classes = features[order], scores[order], np.eye(one_hot.shape[1])
-    harm = []
-    for column, own, reach in zip(
-        solved.T, one_hot, safety[order].searchsorted(np.linalg.norm(solved, axis=0)), strict=True
-    ):
-        changed = scores[:reach] + (features[:reach] @ column)[:, None] * (classes - own)[:, None]
-        harm.append((changed.argmax(-1) != scores[:reach].argmax(-1)).sum(1).max())
-    return np.array(harm)
+    features, scores, gaps = features[order], scores[order], (top - second)[order]
+    reaches = safety[order].searchsorted(np.linalg.norm(solved, axis=0))
+    # How far a label of each class must push a node's scores before anything can happen.
+    enough = np.minimum(gaps, np.maximum(top[order] - scores.T, gaps) / 2)
+    harm, labels = np.zeros(len(one_hot), int), one_hot.argmax(1)
+    for start in range(0, len(harm), BLOCK):
+        block = reaches.argsort(kind="stable")[start : start + BLOCK]
+        reach = reaches[block[-1]]
+        for label, pushes in zip(block, solved[:, block].T @ features[:reach].T, strict=True):
+            if len(close := np.flatnonzero(abs(pushes) >= enough[labels[label], :reach])):
+                harm[label] = _turned(scores[close], pushes[close], labels[label]).max()
+        report(start + len(block))
+    return harm
 
 
-def _examine(graph: Graph, pool: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _examine(
+    graph: Graph, pool: np.ndarray, labels: np.ndarray, report: Callable[[int], None]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     one_hot, weights = np.eye(graph.classes)[labels], np.ones(len(pool))
     # With the edges or without, whichever explains more labels.
     options = [np.c_[embed(graph, teleport), np.ones(graph.nodes)] for teleport in (TELEPORT, 1.0)]
@@ -45,10 +66,12 @@ def _examine(graph: Graph, pool: np.ndarray, labels: np.ndarray) -> tuple[np.nda
         scores, _ = _left_out(features[pool], one_hot, weights)
         suspicion = np.where(one_hot > 0, -np.inf, scores).max(1) - (scores * one_hot).sum(1)
         weights = 1 / (1 + np.exp(np.clip(suspicion / SOFTNESS, -30, 30)))
-    return scores.argmax(1), suspicion, _harm(features, solved, one_hot)
+    return scores.argmax(1), suspicion, _harm(features, solved, one_hot, report)
 
 
-def audit(data: Source, poison: PoisonSet | None = None, split: int = 0) -> pd.DataFrame:
+def audit(
+    data: Source, poison: PoisonSet | None = None, split: int = 0, progress: Callable[[int, int], None] | None = None
+) -> pd.DataFrame:
     """One row for each label, the most suspect first.
 
     `suggested` is the class that the other labels point to, and `suspicion` how far the best other class
@@ -56,6 +79,7 @@ def audit(data: Source, poison: PoisonSet | None = None, split: int = 0) -> pd.D
     the same ridge regression, the worst change of this one label would turn.
 
     With a poison, only that split's pool and its poisoned labels are read, and `flipped` gives the truth.
+    `progress` is called with the labels done and their total.
     """
     data = as_dataset(data)
     pool = np.flatnonzero(data.labels >= 0) if data.pool is None else data.pool
@@ -63,7 +87,13 @@ def audit(data: Source, poison: PoisonSet | None = None, split: int = 0) -> pd.D
     if poison is not None:
         require_graph(poison.graph_hash, data)
         pool, labels = poison.pools[split], poison.labels[split]
-    suggested, suspicion, harm = _examine(data.graph, pool, labels)
+
+    def report(done: int) -> None:
+        if progress is not None:
+            progress(done, len(pool))
+
+    report(0)
+    suggested, suspicion, harm = _examine(data.graph, pool, labels, report)
     names = np.array(data.class_names, object)
     table = pd.DataFrame(
         {

@@ -58,11 +58,10 @@ def linear(surrogate: Surrogate, targets: TargetRule = any_class) -> Attack:
     """
 
     @compiled
-    @jax.default_matmul_precision("highest")
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         influence = surrogates.influence(surrogate, graph, task.view)
         costs = flip_costs(label_gradient(influence, task.one_hot(task.goal)), task.labels)
-        tiers = allowed_tiers(targets, task, influence.square() @ task.one_hot(task.labels))
+        tiers = allowed_tiers(targets, task, influence.fitted(task.one_hot(task.labels)))
         return task.poison(cheapest_flips(costs, tiers, task.labels, budget), jnp.isfinite(costs).all())
 
     return attack

@@ -13,11 +13,12 @@ from lp_jax.attacks.selection import cheapest_flips
 from lp_jax.attacks.targets import FORBIDDEN, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.errors import require_count, require_positive
-from lp_jax.graph import Graph
+from lp_jax.graph import Graph, loop_on_cpu
 from lp_jax.surrogates import Influence, Surrogate
 
 # The objective is a mean over the targets, and this many estimate it well enough.
 SAMPLE = 4096
+FLIPS = 32
 TEMPERATURE = 0.27
 SURROGATE = surrogates.ntk(1.0)
 
@@ -55,23 +56,42 @@ def frank_wolfe(
     influence = influence.rows(rows) if isinstance(influence, Influence) else influence[rows]
     # Classes run along the first axis, so that the softmax is over long rows.
     share = task.one_hot(task.goal[rows]).T / jnp.maximum(task.targets[rows].sum(), 1)
-    top = jax.lax.top_k(influence @ task.one_hot(task.labels), 2)[0]
+    clean = task.one_hot(task.labels)
+    top = jax.lax.top_k(influence @ clean, 2)[0]
     gap = share.sum(0) @ (top[:, 0] - top[:, 1])
     scaled = influence.T / (temperature * jnp.where(gap > 0, gap, 1))
+    unpoisoned = clean.T @ scaled
 
-    def objective(soft: Array) -> Array:
-        return (jax.nn.softmax(soft.T @ scaled, axis=0) * share).sum()
+    @loop_on_cpu
+    def scores_of(labels: Array) -> Float[Array, "classes rows"]:
+        """The clean scores, corrected for the labels that differ, a few at a time."""
+        changed = labels != task.labels
+        (places,) = jnp.nonzero(changed, size=len(labels) + FLIPS)
+
+        def add(block: Array, scores: Array) -> Array:
+            own = jax.lax.dynamic_slice_in_dim(places, block * FLIPS, FLIPS)
+            real = block * FLIPS + jnp.arange(FLIPS) < changed.sum()
+            return scores + ((task.one_hot(labels[own]) - clean[own]).T * real) @ scaled[own]
+
+        return jax.lax.fori_loop(0, -(-changed.sum() // FLIPS), add, unpoisoned)
+
+    def objective(scores: Array) -> Array:
+        return (jax.nn.softmax(scores, axis=0) * share).sum()
 
     def descend(start: Array) -> tuple[Array, Array]:
-        def step(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            soft, best, lowest = state
-            vertex = cheapest_flips(flip_costs(jax.grad(objective)(soft), task.labels), allowed, task.labels, budget)
-            soft += 2 / (index + 3).astype(soft.dtype) * (task.one_hot(vertex) - soft)
+        def step(index: Array, state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+            soft, scores, best, lowest = state
+            gradient = (jax.grad(objective)(scores) @ scaled.T).T
+            vertex = cheapest_flips(flip_costs(gradient, task.labels), allowed, task.labels, budget)
+            rate = 2 / (index + 3).astype(soft.dtype)
+            soft += rate * (task.one_hot(vertex) - soft)
+            scores += rate * (scores_of(vertex) - scores)
             rounded = cheapest_flips(-soft, allowed, task.labels, budget)
-            value = objective(task.one_hot(rounded))
-            return soft, jnp.where(value < lowest, rounded, best), jnp.minimum(value, lowest)
+            value = objective(scores_of(rounded))
+            return soft, scores, jnp.where(value < lowest, rounded, best), jnp.minimum(value, lowest)
 
-        return jax.lax.fori_loop(0, steps, step, (task.one_hot(start), start, objective(task.one_hot(start))))[1:]
+        scores = scores_of(start)
+        return jax.lax.fori_loop(0, steps, step, (task.one_hot(start), scores, start, objective(scores)))[2:]
 
     swaps = _swaps(flip_costs(scaled @ share.T, task.labels), task, budget, pairs)
     labels, values = jax.vmap(descend)(jnp.concatenate([task.labels[None], swaps]))

@@ -121,7 +121,7 @@ def meta(
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         model_key, score_key, logit_key, loop_key = jax.random.split(key, 4)
         clean, task = task.one_hot(task.labels), task.replace(flippable=task.flippable & task.training)
-        tiers = allowed_tiers(targets, task, surrogates.influence(surrogates.sgc(), graph, task.view).square() @ clean)
+        tiers = allowed_tiers(targets, task, surrogates.influence(surrogates.sgc(), graph, task.view).fitted(clean))
         open_to = tiers == tiers.min(-1, keepdims=True)
 
         def objective(variables: PyTree, key: PRNGKeyArray) -> tuple[Array, tuple[Array, Array]]:

@@ -1,6 +1,5 @@
 """The maximum-gradient baseline."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
@@ -26,7 +25,6 @@ def mg(model: Surrogate | None = None, reference: Surrogate | None = None, round
         raise InputError("mg needs two different surrogates: with M = P its first gradient is zero.")
 
     @compiled
-    @jax.default_matmul_precision("highest")
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         influence, last = surrogates.influence(model, graph, task.view), task.classes - 1
         wanted = surrogates.influence(reference, graph, task.view).apply(task.one_hot(task.labels))

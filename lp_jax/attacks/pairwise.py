@@ -29,7 +29,6 @@ def _pairwise(
     require_positive(rate=rate)
 
     @compiled
-    @jax.default_matmul_precision("highest")
     def attack(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""]) -> Poison:
         pairs, dtype = class_pairs(task), graph.adjacency.dtype
 

@@ -9,9 +9,9 @@ from lp_jax.attacks.targets import FORBIDDEN, Tiers
 
 def top_k(scores: Float[Array, "n"], k: ArrayLike, tiers: Int[Array, "n"] | None = None) -> Bool[Array, "n"]:
     """A mask of the k highest scores, ties to the lower index. With `tiers`, lower tiers go first."""
-    if tiers is None:
-        return jnp.argsort(-scores, stable=True).argsort() < k
-    return (jnp.lexsort((-scores, tiers)).argsort() < k) & (tiers < FORBIDDEN)
+    order = jnp.lexsort((-scores,) if tiers is None else (-scores, tiers))
+    chosen = jnp.zeros(len(order), bool).at[order].set(jnp.arange(len(order)) < k, unique_indices=True)
+    return chosen if tiers is None else chosen & (tiers < FORBIDDEN)
 
 
 def best_targets(costs: Float[Array, "pool classes"], tiers: Tiers) -> tuple[Int[Array, "pool"], Int[Array, "pool"]]:

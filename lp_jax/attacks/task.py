@@ -109,8 +109,8 @@ class Aimed:
 
 
 def compiled(function: Attack) -> Attack:
-    """Decorate a traceable attack: check its arguments, compile it, and make it cheap to `vmap` on a CPU."""
-    looped = loop_on_cpu(function)
+    """Decorate a traceable attack: check its arguments, compile it in full precision, and make it cheap to `vmap`."""
+    looped = loop_on_cpu(jax.default_matmul_precision("highest")(function))
 
     @jax.jit
     def fast(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""], foreign: Code) -> Any:

@@ -15,7 +15,7 @@ from lp_jax.cli.options import (
     RawFeatures,
     loader,
 )
-from lp_jax.cli.terminal import say, show
+from lp_jax.cli.terminal import progress_bar, say, show
 
 
 def audit(
@@ -33,7 +33,9 @@ def audit(
 
     require_writable(out, sources=[dataset, poison])
     data = loader(largest_component, binarise, own_pool, drop, raw_features)(dataset)
-    table = lp.audit(data, lp.read_poison(poison, data) if poison else None)
+    given = lp.read_poison(poison, data) if poison else None
+    with progress_bar(data.name, "labels") as progress:
+        table = lp.audit(data, given, progress=progress)
     write_atomically(out, to_csv(table))
     for title, column, caption in (
         ("Most suspect labels", "suspicion", "Suspicion above 0: the other labels point to another class."),

@@ -7,6 +7,7 @@ import typer
 from lp_jax.cli import attack, audit, inspect, names, report, run
 from lp_jax.cli.terminal import messages, say
 from lp_jax.errors import InputError
+from lp_jax.process import keep_compiled_programs, share_gpus
 
 app = typer.Typer(
     help="Label poisoning of graph neural networks: attacks, defences and a fair evaluation.",
@@ -18,6 +19,13 @@ app = typer.Typer(
 for command in run.run, attack.attack, report.report, inspect.inspect, audit.audit:
     app.command()(command)
 app.command("list")(names.list_names)
+
+
+@app.callback()
+def _start(context: typer.Context) -> None:
+    if context.invoked_subcommand in ("run", "attack", "audit", "inspect"):
+        share_gpus()
+        keep_compiled_programs()
 
 
 def main() -> None:

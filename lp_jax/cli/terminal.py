@@ -66,7 +66,7 @@ def show(table: "Table") -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str, unit: str = "splits") -> Iterator[Callable[[int, int], None]]:
     """A bar with the time left; in a log file, a line for each tenth of the work."""
     console = Console(stderr=True)
     columns = (
@@ -87,6 +87,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and 10 * done // total > 10 * before // total:
                 left = bar.tasks[0].time_remaining
-                say(f"{label}: {done}/{total} splits" + (f", about {left:.0f} s left" if left else ""))
+                say(f"{label}: {done}/{total} {unit}" + (f", about {left:.0f} s left" if left else ""))
 
         yield update

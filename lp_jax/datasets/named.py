@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lp_jax.errors import InputError
+from lp_jax.process import cache_folder
 
 _GITHUB = "https://raw.githubusercontent.com/"
 _METATTACK = _GITHUB + "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91/data/"
@@ -77,7 +78,7 @@ def fetch(source: Source) -> dict[str, Path]:
     """Each file's path: in `$LP_JAX_DATA`, else in the cache, where it is downloaded if need be."""
     import pooch  # slow to import, and `lp-jax list` reads this module
 
-    cache = Path(os.environ.get("LP_JAX_CACHE") or pooch.os_cache("lp-jax")).expanduser()
+    cache = cache_folder()
     own = os.environ.get("LP_JAX_DATA")
     paths = {}
     for file, sha in source.files.items():

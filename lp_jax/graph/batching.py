@@ -9,6 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import custom_vmap
+from jax.extend.core import Jaxpr
+from jax.lax import platform_dependent
+
+from lp_jax.graph.memory import device_memory
+from lp_jax.graph.programs import hoist, peak_bytes, run, trace
+
+# One batch may take a device's memory divided by this.
+BATCH_SHARE = 8
 
 Tree = TypeVar("Tree")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,43 +34,42 @@ def stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *trees)
 
 
-def _looped(function: Callable[..., list[jax.Array]]) -> Callable[..., list[jax.Array]]:
-    looped = custom_vmap(function)
+def _map(program: Jaxpr, batched: Sequence[bool], *inputs: jax.Array) -> list[jax.Array]:
+    once, each = hoist(program, batched)
+    shared = run(once, *(own for own, flag in zip(inputs, batched, strict=True) if not flag))
+    moving = list(itertools.compress(inputs, batched))
 
-    @looped.def_vmap
-    def rule(_size: int, batched: Sequence[bool], *arguments: jax.Array) -> tuple[Any, Any]:
-        def call(target: Callable[..., Any], moving: list[jax.Array]) -> Any:
-            rest = iter(moving)
-            return target(*(next(rest) if flag else own for own, flag in zip(arguments, batched, strict=True)))
+    def in_groups(size: int | None) -> Callable[[], list[jax.Array]]:
+        return lambda: jax.lax.map(lambda own: run(each, *shared, *own), moving, batch_size=size)
 
-        result = jax.lax.platform_dependent(
-            list(itertools.compress(arguments, batched)),
-            cpu=functools.partial(jax.lax.map, functools.partial(call, looped)),
-            default=jax.vmap(functools.partial(call, function)),
-        )
-        return result, [True] * len(result)
+    count = len(moving[0])
+    groups = max(1, -(-count * peak_bytes(each) * BATCH_SHARE // device_memory()))
+    return platform_dependent(cpu=in_groups(None), default=in_groups(max(1, -(-count // groups))))
 
-    return looped
+
+def _looped(function: Callable[..., Any], *arguments: Any) -> Any:
+    program, inputs, structure = trace(function, *arguments)
+    call = custom_vmap(lambda *inputs: run(program, *inputs))
+
+    @call.def_vmap
+    def rule(_size: int, batched: Sequence[bool], *inputs: jax.Array) -> tuple[Any, Any]:
+        results = _looped(functools.partial(_map, program, batched), *inputs)  # and so again under an outer `vmap`
+        return results, [True] * len(results)
+
+    return jax.tree.unflatten(structure, call(*inputs))
 
 
 def loop_on_cpu(function: Function) -> Function:
-    """Make `vmap(function)` a compiled loop on a CPU, and a true batch on an accelerator.
+    """Make `vmap(function)` a compiled loop on a CPU, and on an accelerator true batches that fit its memory.
 
     One attack or fit stays in a core's cache and stops when it is done; a batch of them does neither, and
-    multiplies the memory. Arguments are positional. `truly_batched` undoes this.
+    multiplies the memory. What the whole batch has in common, such as a surrogate for several budgets, is computed
+    once. Arguments are positional.
     """
 
     @functools.wraps(function)
     def wrapped(*arguments: Any) -> Any:
-        # Tracing first makes arguments of whatever the function closes over, such as a setting under `vmap`.
-        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        program, count = traced.jaxpr, len(traced.consts)
-
-        def flat(*leaves: jax.Array) -> list[jax.Array]:
-            return jax.core.eval_jaxpr(program, leaves[:count], *leaves[count:])
-
-        results = _looped(flat)(*traced.consts, *jax.tree.leaves(arguments))
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+        return _looped(function, *arguments)
 
     # It names itself, because `functools.wraps` would copy this to a decorator that must not be skipped.
     vars(wrapped)["loops"] = wrapped, function

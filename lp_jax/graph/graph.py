@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, UInt32
 from lp_jax.errors import InputError
 from lp_jax.graph.sparse import Chain, Matrix, Sparse, from_scipy
 
-# A stored entry costs about as much as this many entries of a dense product.
-SPARSE_COST = 5
+# A stored entry, with its index, its transpose and its padding, takes the memory of this many entries of a dense array.
+SPARSE_SIZE = 5
 
 Prepared = TypeVar("Prepared", bound="Graph")
 
@@ -82,12 +82,16 @@ class Graph(struct.PyTreeNode, kw_only=True):
         """The last propagation step, to the nodes that are predicted: here all of them."""
         return self.adjacency
 
+    def layers(self, hops: int) -> tuple[Matrix, tuple[Sparse, ...]]:
+        """The input of a network that propagates `hops` times, and the matrix of each step."""
+        return self.features, (self.adjacency,) * hops
+
 
 @jax.jit
 def _count_neighbours(adjacency: Sparse) -> Float[Array, "nodes"]:
     chunks = adjacency.entries
     links = ((chunks.values != 0) & (chunks.columns != chunks.rows[:, None])).sum(1, dtype=adjacency.dtype)
-    return jax.ops.segment_sum(links, chunks.rows, adjacency.shape[0], indices_are_sorted=True)
+    return jax.ops.segment_sum(links, chunks.rows, adjacency.shape[0])
 
 
 @jax.jit
@@ -114,6 +118,6 @@ def make_graph(links: sp.csr_array, features: sp.csr_array | np.ndarray, classes
 
     stored = sp.csr_array(features).astype(np.float32)
     stored.eliminate_zeros()
-    is_sparse = stored.nnz * SPARSE_COST < nodes * stored.shape[1]
+    is_sparse = stored.nnz * SPARSE_SIZE < nodes * stored.shape[1]
     packed = from_scipy(stored) if is_sparse else jnp.asarray(stored.toarray())
     return Graph(adjacency=from_scipy(adjacency), features=packed, classes=classes)

@@ -3,6 +3,7 @@
 Each row is cut into chunks of a fixed width, and the transpose is stored too: `product.py` says why.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -14,9 +15,11 @@ from jaxtyping import Array, Float, Int
 
 from lp_jax.graph.product import product
 
+BAND = 4096
+
 
 class Chunks(struct.PyTreeNode):
-    """The entries of a matrix, row by row. Padding has the value zero."""
+    """The entries of a matrix, a few of one row in each chunk. Padding has the value zero."""
 
     rows: Int[Array, "chunks"]
     columns: Int[Array, "chunks width"]
@@ -65,7 +68,7 @@ class Sparse(struct.PyTreeNode):
         return self.replace(entries=ahead, transposed=back)
 
     def triplets(self) -> tuple[Int[Array, "entries"], Int[Array, "entries"], Float[Array, "entries"]]:
-        """Row, column and value of each entry, sorted by row. Entries of value zero are padding."""
+        """Row, column and value of each entry. Entries of value zero are padding."""
         chunks = self.entries
         return chunks.rows.repeat(chunks.columns.shape[1]), chunks.columns.ravel(), chunks.values.ravel()
 
@@ -98,6 +101,17 @@ def map_entries(matrix: Matrix, change: Callable[[Array, Array, Array], Array]) 
     return change(jnp.arange(matrix.shape[0])[:, None], jnp.arange(matrix.shape[1]), matrix)
 
 
+def from_lists(columns: Int[Array, "rows k"], values: Float[Array, "rows k"], width: int) -> Sparse:
+    """The matrix with these k entries in each row. It can be traced, since the transpose is left unsorted."""
+    rows = jnp.arange(len(columns), dtype=columns.dtype).repeat(columns.shape[1])
+    slots = math.gcd(columns.shape[1], 4)
+    return Sparse(
+        Chunks(rows[::slots], columns.reshape(-1, slots), values.reshape(-1, slots)),
+        Chunks(columns.ravel(), rows[:, None], values.reshape(-1, 1)),
+        (len(columns), width),
+    )
+
+
 def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
     """The matrix as an ordinary array."""
     if not isinstance(matrix, Sparse):
@@ -106,15 +120,17 @@ def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
     return jnp.zeros(matrix.shape, matrix.dtype).at[rows, columns].add(values)
 
 
-def chunk_width(matrix: sp.csr_array) -> int:
-    """The width that suits the matrix's mean row: wider wastes padding, narrower lengthens the sum."""
-    mean = matrix.nnz / max(matrix.shape[0], 1)
-    return 12 if mean >= 24 else 8 if mean >= 10 else 4
+def count_chunks(matrix: sp.csr_array, widths: tuple[int, int]) -> tuple[int, int]:
+    """How many chunks of these widths the matrix and its transpose need."""
+    rows, columns = np.diff(matrix.indptr), np.bincount(matrix.indices)
+    return int(-(-rows // widths[0]).sum()), int(-(-columns // widths[1]).sum())
 
 
-def count_chunks(matrix: sp.csr_array, width: int) -> int:
-    """How many chunks the matrix's rows need."""
-    return int((-(-np.diff(matrix.indptr) // width)).sum())
+def chunk_widths(matrix: sp.csr_array) -> tuple[int, int]:
+    """The widths that suit the matrix and its transpose: wider wastes padding, narrower lengthens the sum."""
+    widths = 4, 8, 12
+    ahead, back = np.argmin([np.multiply(count_chunks(matrix, (width, width)), width + 3) for width in widths], 0)
+    return widths[ahead], widths[back]
 
 
 def _pack(matrix: sp.csr_array, last_row: int, width: int, capacity: int | None) -> Chunks:
@@ -128,21 +144,23 @@ def _pack(matrix: sp.csr_array, last_row: int, width: int, capacity: int | None)
     rows[:used] = np.repeat(np.arange(len(counts)), counts)
     columns, values = np.zeros(size * width, np.int32), np.zeros(size * width, matrix.dtype)
     columns[slots], values[slots] = matrix.indices, matrix.data
-    return Chunks(*jax.device_put((rows, columns.reshape(size, width), values.reshape(size, width))))
+    # Within a band of rows, chunks that read the same columns follow each other, and find them in the cache.
+    order = np.lexsort((columns[::width] * (width > 4), rows // BAND, np.arange(size) >= used))
+    return Chunks(*jax.device_put((rows[order], *(part.reshape(size, width)[order] for part in (columns, values)))))
 
 
 def from_scipy(
     matrix: sp.csr_array,
     shape: tuple[int, int] | None = None,
-    width: int | None = None,
+    widths: tuple[int, int] | None = None,
     capacity: tuple[int | None, int | None] = (None, None),
 ) -> Sparse:
     """Pack a matrix on the host, padded to `shape` and to `capacity` chunks (its own, its transpose's)."""
     rows, columns = shape or matrix.shape
-    width = width or chunk_width(matrix)
+    widths = widths or chunk_widths(matrix.tocsr())
     return Sparse(
-        _pack(matrix.tocsr(), rows - 1, width, capacity[0]),
-        _pack(matrix.T.tocsr(), columns - 1, width, capacity[1]),
+        _pack(matrix.tocsr(), rows - 1, widths[0], capacity[0]),
+        _pack(matrix.T.tocsr(), columns - 1, widths[1], capacity[1]),
         (int(rows), int(columns)),
     )
 

@@ -13,9 +13,14 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from lp_jax.errors import InputError
 from lp_jax.graph.batching import stack
-from lp_jax.graph.graph import SPARSE_COST, Graph, checksum
-from lp_jax.graph.sparse import Chain, Sparse, chunk_width, count_chunks, from_scipy, to_scipy
+from lp_jax.graph.graph import Graph, checksum
+from lp_jax.graph.sparse import Chain, Matrix, Sparse, chunk_widths, count_chunks, from_scipy, to_scipy
 from lp_jax.reasons import Code, Reason, unless
+
+# A stored entry takes as long as this many entries of a dense product. The CPU's figure is measured; the other is an
+# estimate, from a GPU's ratio of arithmetic to memory bandwidth.
+CPU_SPARSE_COST, SPARSE_COST = 5, 32
+Blocks = dict[str, sp.csr_array]
 
 
 class View(struct.PyTreeNode):
@@ -28,6 +33,7 @@ class View(struct.PyTreeNode):
         smoothed: (ÂX)[S], multiplied out or as two sparse factors, whichever is cheaper to apply.
         subgraph: for a model that reads `hops` hops, the nodes within that distance (the pool first),
             with the whole graph's normalisation and their rows of a victim's state.
+        steps: for such a model, the blocks of Â that lead from those nodes to the pool, a hop at a time.
         squares: the squared norm of each row of ÂX, for kernels.
         origin: the checksum of the graph that this was cut from.
         validation: the labels that are held out of training, once the pool is divided; until then None.
@@ -40,6 +46,7 @@ class View(struct.PyTreeNode):
     readout: Sparse
     smoothed: Float[Array, "near features"] | Chain
     subgraph: Graph | None
+    steps: tuple[Sparse, ...]
     hops: int | None = struct.field(pytree_node=False)
     squares: Float[Array, "nodes"]
     origin: UInt32[Array, ""]
@@ -51,6 +58,11 @@ class View(struct.PyTreeNode):
     def training(self) -> Bool[Array, "pool"]:
         """The labels to fit a model on: all of them, unless the pool is divided."""
         return jnp.ones(self.pool.shape, bool) if self.validation is None else ~self.validation
+
+    def layers(self, hops: int) -> tuple[Matrix, tuple[Sparse, ...]]:
+        """As `Graph.layers`, but each step reaches only the nodes that the next one reads. They come first."""
+        assert self.subgraph is not None and hops == self.hops
+        return self.subgraph.features, self.steps
 
     def weigh(self, train_mask: Bool[Array, "pool"]) -> Array:
         """Each label's weight in the loss: zero outside `train_mask`."""
@@ -86,23 +98,24 @@ class ViewMaker:
         blocks = (self.adjacency[start : start + 4096] @ self.features for start in range(0, graph.nodes, 4096))
         squares = np.concatenate([(block.astype(np.float64) ** 2).sum(axis=1) for block in blocks])
         self.squares, self.origin = jnp.asarray(squares, jnp.float32), checksum(graph)
-        self.link_width = chunk_width(self.adjacency)
-        self.feature_width = chunk_width(self.features) if self.sparse else 0
 
         random = np.random.default_rng(0)
         probes = [random.choice(graph.nodes, pool_size, replace=False) for _ in range(16)]
         _, near, far = self._rings(probes[0], 2)
-        self.factored = self.sparse and (self.features[far].nnz * SPARSE_COST < len(near) * self.features.shape[1])
-        needs = [self._needs(pool) for pool in probes]
+        cost = CPU_SPARSE_COST if jax.default_backend() == "cpu" else SPARSE_COST
+        self.factored = self.sparse and self.features[far].nnz * cost < len(near) * self.features.shape[1]
+        self.depth = max(1 + self.factored, hops or 0)
+        self.widths = {name: chunk_widths(block) for name, block in self._cut(probes[0])[1].items()}
+        needs = [self._needs(*self._cut(pool)) for pool in probes]
         self.base = {name: 1.04 * max(1, *(need[name] for need in needs)) for name in needs[0]}
 
     def __call__(self, pools: Sequence[np.ndarray]) -> list[View]:
         """One view for each pool, all of one shape."""
-        excess = max(size / self.base[name] for pool in pools for name, size in self._needs(pool).items())
+        cuts = [self._cut(pool) for pool in pools]
+        excess = max(size / self.base[name] for cut in cuts for name, size in self._needs(*cut).items())
         growth = 1.15 ** max(0, math.ceil(math.log(excess, 1.15)))
         room = {name: math.ceil(size * growth) for name, size in self.base.items()}
-        room |= {name: min(room[name], self.graph.nodes) for name in ("near", "far", "reach") if name in room}
-        return [self._view(pool, room) for pool in pools]
+        return [self._view(*cut, room) for cut in cuts]
 
     def _rings(self, pool: np.ndarray, hops: int) -> list[np.ndarray]:
         """The nodes within 0, 1, … hops. Each list starts with the one before it."""
@@ -111,61 +124,58 @@ class ViewMaker:
             rings.append(np.concatenate([rings[-1], np.setdiff1d(self.adjacency[rings[-1]].indices, rings[-1])]))
         return rings
 
-    def _cut(self, pool: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, tuple[sp.csr_array, int]]]:
-        """The node lists that a view needs, and its sparse blocks with their chunk widths."""
-        rings = self._rings(pool, max(1 + self.factored, self.hops or 0))
-        nodes = {"near": rings[1]}
-        blocks = {"readout": (self.adjacency[pool][:, rings[1]], self.link_width)}
+    def _cut(self, pool: np.ndarray) -> tuple[list[np.ndarray], Blocks]:
+        """The rings that a view needs, and its sparse blocks."""
+        rings = self._rings(pool, self.depth)
+        blocks = {f"step {hop}": self.adjacency[rings[hop]][:, rings[hop + 1]] for hop in range(self.depth)}
         if self.factored:
-            nodes["far"] = rings[2]
-            blocks["inner"] = self.adjacency[rings[1]][:, rings[2]], self.link_width
-            blocks["far features"] = self.features[rings[2]], self.feature_width
+            blocks["features 2"] = self.features[rings[2]]
         if self.hops is not None:
-            reach = nodes["reach"] = rings[self.hops]
-            blocks["links"] = self.adjacency[reach][:, reach], self.link_width
+            blocks["links"] = self.adjacency[rings[self.hops]][:, rings[self.hops]]
             if self.sparse:
-                blocks["features"] = self.features[reach], self.feature_width
-        return nodes, blocks
+                blocks[f"features {self.hops}"] = self.features[rings[self.hops]]
+        return rings, blocks
 
-    def _needs(self, pool: np.ndarray) -> dict[str, int]:
-        nodes, blocks = self._cut(pool)
-        needs = {name: len(members) for name, members in nodes.items()}
-        for name, (block, width) in blocks.items():
-            needs |= {name: count_chunks(block, width), name + ".T": count_chunks(block.T.tocsr(), width)}
+    def _needs(self, rings: list[np.ndarray], blocks: Blocks) -> dict[str, int]:
+        needs = {f"ring {hop}": len(ring) for hop, ring in enumerate(rings)}
+        for name, block in blocks.items():
+            needs[name], needs[name + ".T"] = count_chunks(block, self.widths[name])
         return needs
 
-    def _view(self, pool: np.ndarray, room: dict[str, int]) -> View:
-        nodes, blocks = self._cut(pool)
+    def _view(self, rings: list[np.ndarray], blocks: Blocks, room: dict[str, int]) -> View:
         graph, columns = self.graph, self.features.shape[1]
+        sizes = [len(rings[0]), *(min(room[f"ring {hop}"], graph.nodes) for hop in range(1, len(rings)))]
 
-        def pack(name: str, *shape: int) -> Sparse:
-            block, width = blocks[name]
-            return from_scipy(block, (shape[0], shape[1]), width, (room[name], room[name + ".T"]))
+        @functools.cache
+        def pack(name: str, rows: int, columns: int) -> Sparse:
+            return from_scipy(blocks[name], (rows, columns), self.widths[name], (room[name], room[name + ".T"]))
 
+        steps = [pack(f"step {hop}", *sizes[hop : hop + 2]) for hop in range(self.depth)]
         smoothed: Array | Chain
         if self.factored:
-            smoothed = Chain(pack("inner", room["near"], room["far"]), pack("far features", room["far"], columns))
+            smoothed = Chain(steps[1], pack("features 2", sizes[2], columns))
         else:
-            product = self.adjacency[nodes["near"]] @ self.features
-            smoothed = _pad(product.toarray() if self.sparse else product, room["near"])
+            product = self.adjacency[rings[1]] @ self.features
+            smoothed = _pad(product.toarray() if self.sparse else product, sizes[1])
         subgraph = None
         if self.hops is not None:
-            reach, size = nodes["reach"], room["reach"]
+            reach, size = rings[self.hops], sizes[self.hops]
             pad = functools.partial(_pad, size=size)
             plain = graph.replace(adjacency=None, features=None, cut=None, stamp=None)
             state = jax.tree.map(lambda x: pad(np.asarray(x)[reach]) if np.shape(x)[:1] == (graph.nodes,) else x, plain)
-            outside = np.diff(self.adjacency.indptr)[reach] - np.diff(blocks["links"][0].indptr)
+            outside = np.diff(self.adjacency.indptr)[reach] - np.diff(blocks["links"].indptr)
             subgraph = state.replace(
                 adjacency=pack("links", size, size),
-                features=pack("features", size, columns) if self.sparse else pad(self.features[reach]),
+                features=pack(f"features {self.hops}", size, columns) if self.sparse else pad(self.features[reach]),
                 cut=pad(outside.astype(np.float32)),
             )
         return View(
-            pool=jnp.asarray(np.asarray(pool, np.int32)),
-            near=_pad(nodes["near"].astype(np.int32), room["near"], -1),
-            readout=pack("readout", len(pool), room["near"]),
+            pool=jax.device_put(np.asarray(rings[0], np.int32)),
+            near=_pad(rings[1].astype(np.int32), sizes[1], -1),
+            readout=steps[0],
             smoothed=smoothed,
             subgraph=subgraph,
+            steps=tuple(steps[: self.hops or 0][::-1]),
             hops=self.hops,
             squares=self.squares,
             origin=self.origin,
@@ -173,7 +183,7 @@ class ViewMaker:
 
 
 def _pad(rows: np.ndarray, size: int, value: int = 0) -> Array:
-    return jnp.asarray(np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value))
+    return jax.device_put(np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value))
 
 
 def make_views(graph: Graph, pools: Int[Array | np.ndarray, "splits pool"], hops: int | None = None) -> View:

@@ -3,12 +3,46 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import jraph
+from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from lp_jax.graph import Chain, Graph, Matrix, Sparse, View
-from lp_jax.models.layers import Linear, drop_if
+from lp_jax.graph import Graph, Matrix, Sparse, View
+from lp_jax.graph.product import rows_of
+from lp_jax.graph.sparse import Chunks
+from lp_jax.models.layers import Linear, drop_if, multiply
+
+
+def _attention(links: Sparse, sent: Float[Array, "senders heads"], received: Float[Array, "receivers heads"]) -> Sparse:
+    """exp(LeakyReLU(sender's score + receiver's)) on each link, scaled so that a row's largest is 1.
+
+    Each head has a copy of the graph: node i of head h is row and column i · heads + h.
+    """
+    heads, own = sent.shape[1], links.entries
+
+    def on_links(chunks: Chunks, logit: Array) -> Float[Array, "chunks slots heads"]:
+        return jnp.where(chunks.values[..., None] != 0, logit, -1e30)
+
+    # LeakyReLU keeps the order, so a row's largest logit is that of its highest sender.
+    highest = on_links(own, rows_of(sent, own.columns)).max(1)
+    highest = jnp.full_like(received, -1e30).at[own.rows].max(highest, mode="promise_in_bounds")
+    shift = jax.lax.stop_gradient(nn.leaky_relu(highest + received, 0.2))
+
+    def copies(chunks: Chunks, receivers: Array, senders: Array) -> Chunks:
+        logit = nn.leaky_relu(rows_of(sent, senders) + rows_of(received, receivers), 0.2) - rows_of(shift, receivers)
+        head, shape = jnp.arange(heads, dtype=chunks.rows.dtype), (-1, chunks.columns.shape[1])
+        return Chunks(
+            (chunks.rows[:, None] * heads + head).ravel(),
+            (chunks.columns[:, None] * heads + head[:, None]).reshape(shape),
+            jnp.exp(on_links(chunks, logit)).mT.reshape(shape),
+        )
+
+    back = links.transposed
+    return Sparse(
+        copies(own, own.rows[:, None], own.columns),
+        copies(back, back.columns, back.rows[:, None]),
+        (links.shape[0] * heads, links.shape[1] * heads),
+    )
 
 
 class Attention(nn.Module):
@@ -22,22 +56,26 @@ class Attention(nn.Module):
     def __call__(self, links: Sparse, inputs: Matrix, train: bool) -> Float[Array, "receivers outputs"]:
         inputs = drop_if(self, train, inputs, self.dropout)
         messages = Linear(self.heads * self.features, use_bias=False, name="linear")(inputs)
-        messages = messages.reshape(-1, self.heads, self.features)
-        as_sender, as_receiver = (
-            (messages * self.param(name, nn.initializers.glorot_uniform(), messages.shape[1:])).sum(-1)
+        scorers = (
+            block_diag(*self.param(name, nn.initializers.glorot_uniform(), (self.heads, self.features)))
             for name in ("sender", "receiver")
         )
-        receivers, senders, values = links.triplets()
-        real = values[:, None] != 0
-        logits = jnp.where(real, nn.leaky_relu(as_sender[senders] + as_receiver[receivers], 0.2), -1e30)
-        weights = real * jraph.segment_softmax(logits, receivers, links.shape[0], indices_are_sorted=True)
-        chunks = links.entries
-        weights = drop_if(self, train, weights, self.dropout).reshape(*chunks.columns.shape, self.heads, 1)
-        partial = sum(weights[:, slot] * messages[chunks.columns[:, slot]] for slot in range(weights.shape[1]))
-        gathered = jax.ops.segment_sum(partial, chunks.rows, links.shape[0], indices_are_sorted=True)
+        sent, received = jnp.hsplit(multiply(messages, jnp.vstack(list(scorers)).T), 2)
+        weights = _attention(links, sent, received[: links.shape[0]])
+        total = jnp.maximum(weights @ jnp.ones(sent.size, sent.dtype), 0.5)  # at least 1, but for a row of padding
+        gathered = drop_if(self, train, weights, self.dropout) @ messages.reshape(-1, self.features) / total[:, None]
         return gathered.reshape(links.shape[0], -1) + self.param(
             "bias", nn.initializers.zeros, (self.heads * self.features,)
         )
+
+
+@jax.custom_jvp
+def _elu(inputs: Array) -> Array:
+    """`nn.elu`, without the `expm1` that is slow on a CPU."""
+    return jnp.maximum(inputs, 0) + jnp.exp(jnp.minimum(inputs, 0)) - 1
+
+
+_elu.defjvps(lambda tangent, result, _inputs: tangent * jnp.minimum(result + 1, 1))
 
 
 class GAT(nn.Module):
@@ -50,11 +88,10 @@ class GAT(nn.Module):
 
     @nn.nowrap
     def reads_view(self, view: View) -> bool:
-        return isinstance(view.smoothed, Chain)
+        return view.hops == 2
 
     @nn.compact
     def __call__(self, graph: Graph | View, train: bool = False) -> Float[Array, "nodes classes"]:
-        inner = graph.smoothed
-        assert isinstance(inner, Chain)
-        hidden = Attention(self.hidden, self.heads, self.dropout, name="first")(inner.left, inner.right, train)
-        return Attention(self.classes, 1, self.dropout, name="second")(graph.readout, nn.elu(hidden), train)
+        features, (inner, outer) = graph.layers(2)
+        hidden = Attention(self.hidden, self.heads, self.dropout, name="first")(inner, features, train)
+        return Attention(self.classes, 1, self.dropout, name="second")(outer, _elu(hidden), train)

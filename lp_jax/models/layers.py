@@ -22,10 +22,19 @@ def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Arra
     # The gradient is the transpose of this. XLA's fast CPU product cannot contract the rows of both factors,
     # so the barriers make it transpose the thin one first.
     barrier = jax.lax.optimization_barrier
-    return barrier(barrier(tangent.T) @ inputs.T).T
+    return jax.lax.platform_dependent(
+        inputs, tangent, cpu=lambda inputs, tangent: barrier(barrier(tangent.T) @ inputs.T).T, default=jnp.matmul
+    )
 
 
 _matmul.defjvps(lambda tangent, _result, _inputs, kernel: tangent @ kernel, _kernel_tangent)
+
+
+def multiply(inputs: Matrix | Chain, kernel: Float[Array, "inputs outputs"]) -> Float[Array, "nodes outputs"]:
+    """`inputs @ kernel`, with a fast gradient."""
+    if isinstance(inputs, Sparse | Chain):
+        return inputs @ kernel
+    return _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
 
 
 class Linear(nn.Module):
@@ -37,10 +46,7 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, inputs: Matrix | Chain) -> Float[Array, "nodes features"]:
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (inputs.shape[1], self.features))
-        if isinstance(inputs, Sparse | Chain):
-            outputs = inputs @ kernel
-        else:
-            outputs = _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
+        outputs = multiply(inputs, kernel)
         return outputs + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else outputs
 
 

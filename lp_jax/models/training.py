@@ -30,7 +30,14 @@ def train_step(
     state: optax.OptState,
 ) -> tuple[PyTree, optax.OptState]:
     """One full-batch update."""
-    updates, state = optimiser.update(jax.grad(loss)(params), state, params)
+    return descend(optimiser, params, jax.grad(loss)(params), state)
+
+
+def descend(
+    optimiser: optax.GradientTransformation, params: PyTree, gradient: PyTree, state: optax.OptState
+) -> tuple[PyTree, optax.OptState]:
+    """The update by a given gradient."""
+    updates, state = optimiser.update(gradient, state, params)
     return optax.apply_updates(params, updates), state
 
 

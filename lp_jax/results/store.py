@@ -1,6 +1,7 @@
 """A results folder's records: one atomically written JSON file for each finished piece of work."""
 
 import base64
+import functools
 import json
 import logging
 import zlib
@@ -51,19 +52,26 @@ def read_record(path: Path, parse: Callable[[Record], Parsed]) -> Parsed | None:
     raise InputError(f"{path} has format {record['format']}, and this lp-jax reads up to {FORMAT}. Upgrade lp-jax.")
 
 
+@functools.cache
+def made_on(device: str) -> Record:
+    """What a record says of the process that computed it."""
+    return {name: version(name) for name in ("lp-jax", "jax", "flax", "optax")} | {"device": device}
+
+
 class Store:
     """Records by kind and key. Several processes may share a folder. Without a folder, or a key, nothing is kept."""
 
     def __init__(self, folder: str | Path | None, device: str = "") -> None:
         self.folder = None if folder is None else Path(folder)
-        self.made_by = {name: version(name) for name in ("lp-jax", "jax", "flax", "optax")} | {"device": device}
+        self.made_by = made_on(device)
 
     def get(self, kind: str, key: str | None, parse: Callable[[Record], Parsed]) -> Parsed | None:
         """What `parse` makes of the record, if that work has been done."""
         return None if self.folder is None or key is None else read_record(self.folder / kind / f"{key}.json", parse)
 
-    def put(self, kind: str, key: str | None, record: Record) -> None:
-        """Keep a record."""
+    def put(self, kind: str, key: str | None, record: Record, made_by: Record | None = None) -> None:
+        """Keep a record, made by this process unless it says otherwise."""
         if self.folder is not None and key is not None:
-            text = json.dumps({"format": FORMAT, "made_by": self.made_by, **record}, default=lambda a: a.tolist())
+            whole = {"format": FORMAT, "made_by": made_by or self.made_by, **record}
+            text = json.dumps(whole, default=lambda array: array.tolist())
             write_atomically(self.folder / kind / f"{key}.json", text)

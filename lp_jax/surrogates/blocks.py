@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.lax import dynamic_slice_in_dim
 from jaxtyping import Array, Float, Int
 
-from lp_jax.graph import Graph
+from lp_jax.graph import Graph, Sparse, take
 from lp_jax.graph.memory import require_memory
+from lp_jax.graph.sparse import Chunks
 
 # Columns are computed this many at a time, which bounds the temporary arrays.
 BLOCK = 128
@@ -47,6 +49,28 @@ def times(
 
     shape = jax.eval_shape(lambda: columns(nodes[:1]) @ weights[:1])
     return jax.lax.scan(add, jnp.zeros(shape.shape, shape.dtype), (_blocks(nodes), _blocks(weights)))[0]
+
+
+def propagate_to(
+    graph: Graph, nodes: Int[Array, "n"], rows: Callable[[Int[Array, "some"]], Float[Array, "some width"]]
+) -> Float[Array, "n width"]:
+    """(Â @ M)[nodes], where `rows` gives rows of M. It is asked for the nodes' neighbours only, some at a time."""
+    size = min(graph.nodes // 16 + 1, 32 * BLOCK)
+    place = jnp.full(graph.nodes, -1).at[nodes].set(jnp.arange(len(nodes)))
+    needed = graph.adjacency @ (place >= 0) > 0
+    (sources,), rank = jnp.nonzero(needed, size=graph.nodes + size), needed.cumsum() - 1
+    chunks = graph.adjacency.entries
+    chunks = take(chunks, jnp.argsort(place[chunks.rows] < 0))  # the product stops after the last chunk in use
+    receivers, senders = place[chunks.rows], rank[chunks.columns]
+
+    def add(turn: Array, total: Array) -> Array:
+        values = jnp.where((receivers[:, None] >= 0) & (senders // size == turn), chunks.values, 0)
+        part = Chunks(jnp.maximum(receivers, 0), senders % size, values)
+        # No transpose is needed, since a loop of unknown length has no reverse-mode derivative.
+        return total + Sparse(part, part, (len(nodes), size)) @ rows(dynamic_slice_in_dim(sources, turn * size, size))
+
+    shape = jax.eval_shape(rows, nodes)
+    return jax.lax.fori_loop(0, -(-needed.sum() // size), add, jnp.zeros(shape.shape, shape.dtype))[place[nodes]]
 
 
 def indicators(graph: Graph, nodes: Int[Array, "block"]) -> Float[Array, "nodes block"]:

@@ -8,7 +8,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from lp_jax.graph import Chain, Graph, Sparse, View, dense
-from lp_jax.surrogates.blocks import by_blocks, gram, indicators, spread_out, times
+from lp_jax.surrogates.blocks import by_blocks, gram, indicators, propagate_to, spread_out, times
 from lp_jax.surrogates.operators import ALL, Implicit, Influence, Rows
 from lp_jax.surrogates.tangents import input_kernel, stax
 
@@ -81,7 +81,13 @@ class _NTK(Influence):
             inner = times(self._columns, self.near, dense(readout.T))
         else:
             transposed = self._transposed_columns()
-            inner = by_blocks(lambda block: readout @ transposed(block), jnp.arange(graph.nodes)).T
+
+            def inner_rows(sources: Array) -> Float[Array, "sources pool"]:
+                return by_blocks(lambda block: readout @ transposed(block), sources).T
+
+            if not isinstance(nodes, slice) and 2 * len(nodes) < graph.nodes:
+                return propagate_to(graph, nodes, inner_rows)
+            inner = inner_rows(jnp.arange(graph.nodes))
         return by_blocks(lambda places: (graph.adjacency @ inner[:, places])[nodes], jnp.arange(len(self.pool)))
 
     @jax.default_matmul_precision("highest")

@@ -43,6 +43,11 @@ class Influence(struct.PyTreeNode):
         """Q[pool], which is often much cheaper than other rows."""
         return self.rows(self.pool)
 
+    @jax.default_matmul_precision("highest")
+    def fitted(self, labels: Float[Array, "pool width"]) -> Float[Array, "pool width"]:
+        """(QH)[pool]."""
+        return self.square() @ labels
+
 
 class Stored(Influence):
     """An array, for a Q that has no shorter form."""

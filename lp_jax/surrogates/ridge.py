@@ -9,7 +9,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from lp_jax.errors import InputError, require_count, require_name, require_positive
-from lp_jax.graph import Graph, View
+from lp_jax.graph import Chain, Graph, View, dense
+from lp_jax.graph.memory import require_memory
 from lp_jax.reasons import refuse
 from lp_jax.surrogates.deep import deep_kernel, network_kernel
 from lp_jax.surrogates.kernels import sgc_kernel, two_layer_kernel
@@ -84,9 +85,48 @@ def kernel_ridge(kernel: Surrogate, ridge: ArrayLike, relative: bool = True) -> 
     return Implicit(operator)
 
 
+class _PrimalSGC(Influence):
+    """Q = X̂ (X̂_lᵀX̂_l + λI)⁻¹ X̂_lᵀ, which holds nothing of size L × L."""
+
+    graph: Graph
+    own: Float[Array, "pool features"]
+    solved: Float[Array, "features pool"]
+
+    @jax.default_matmul_precision("highest")
+    def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
+        return self.graph.adjacency @ (self.graph.smoothed @ (self.solved @ labels))
+
+    @jax.default_matmul_precision("highest")
+    def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
+        return self.solved.T @ self.graph.smoothed.transpose(self.graph.adjacency @ scores)
+
+    @jax.default_matmul_precision("highest")
+    def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
+        smoothed = self.graph.adjacency @ (self.graph.adjacency @ dense(self.graph.features))
+        require_memory(4 * len(smoothed[nodes]) * len(self.pool), "This surrogate, as an array,", "Use a smaller pool.")
+        return smoothed[nodes] @ self.solved
+
+    @jax.default_matmul_precision("highest")
+    def fitted(self, labels: Float[Array, "pool width"]) -> Float[Array, "pool width"]:
+        return self.own @ (self.solved @ labels)
+
+
 def sgc(ridge: ArrayLike = 0.1, relative: bool = True) -> Implicit:
-    """Ridge regression on Â²X."""
-    return kernel_ridge(sgc_kernel, ridge, relative)
+    """Ridge regression on X̂ = Â²X. It solves the smaller of the pool's system and the features'."""
+    dual = kernel_ridge(sgc_kernel, ridge, relative)
+
+    @jax.default_matmul_precision("highest")
+    def operator(graph: Graph, view: View) -> Influence:
+        if (width := graph.features.shape[1]) >= view.pool.shape[-1]:
+            return dual.operator(graph, view)
+        foreign, near = refuse(view.check(graph), "The surrogate"), view.smoothed
+        own = view.readout @ (near.left @ dense(near.right) if isinstance(near, Chain) else near)
+        fitted = (own * view.training[:, None]).T
+        scale = (own**2).sum(1).mean(where=view.training) if relative else 1.0
+        inverse = ridge_inverse(fitted @ own, jnp.ones(width, bool), ridge * jnp.where(scale == 0, 1, scale))
+        return _PrimalSGC(view.pool, graph, own, jnp.where(foreign, jnp.nan, inverse) @ fitted)
+
+    return Implicit(operator)
 
 
 def ntk(

@@ -11,7 +11,7 @@ from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, ViewMaker
 from lp_jax.registry import Method
-from lp_jax.results.store import Store
+from lp_jax.results.store import Record, Store
 from lp_jax.sweeps.reads import Reads
 from lp_jax.sweeps.runners import Runner, shape_of
 from lp_jax.sweeps.versions import code_version, has_run
@@ -23,10 +23,10 @@ Prepare = Callable[[Graph], Graph]
 
 
 class Order(NamedTuple):
-    """A job, and what to do with its result. The future gets what `finish` returns."""
+    """A job, and what to do with its result and the record of who made it. The future gets what `finish` returns."""
 
     job: Any
-    finish: Callable[[Any], Any]
+    finish: Callable[[Any, Record], Any]
     future: Future[Any]
 
 
@@ -78,7 +78,7 @@ class Bench:
             if work in self.refused:  # it would be again, perhaps after a whole training
                 raise self.refused[work]
             with self.reads[work].recording() if work in self.reads else contextlib.nullcontext():
-                results = self.runner(work, graph, [order.job for order in orders], size)
+                results, made_by = self.runner(work, graph, [order.job for order in orders], size)
         except BaseException as error:  # whoever waits on the futures must be woken, whatever went wrong
             if isinstance(error, InputError) and work.traceable:  # then it is of shapes, not of labels
                 self.refused[work] = error
@@ -87,7 +87,7 @@ class Bench:
             return
         for order, result in zip(orders, results, strict=True):
             try:
-                order.future.set_result(order.finish(result))
+                order.future.set_result(order.finish(result, made_by))
             except BaseException as error:
                 order.future.set_exception(error)
 

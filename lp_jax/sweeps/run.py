@@ -143,6 +143,8 @@ class _Run:
         for cell in self.sweep.cells:  # before anything runs, which may change what the code refers to
             for method in filter(lambda own: isinstance(own, Method), [cell.poison, *cell.victims]):
                 self.bench.code(method)  # type: ignore[arg-type]
+            if isinstance(cell.poison, Method):
+                self.poisoner.expected[cell.poison, aim(cell.poison, cell.victims), cell.splits] += [cell.columns["k"]]
         for cell in self.sweep.cells:
             try:
                 waiting[cell] = self.start(cell)

@@ -17,25 +17,42 @@ from jaxtyping import Array
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.memory import device_memory
+from lp_jax.results.store import Record, made_on
 from lp_jax.sweeps.work import Work
 from lp_jax.victims import Fit, Victim
 from lp_jax.victims.tuning import RunTrials, Trials, fit_trial, vmap_trials
 
+# XLA leaves 512-bit vectors unused unless asked, and without the closer analysis it copies the weights in each epoch.
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_copy_insertion_use_region_analysis": True}
+# The results of some jobs, and what a record says of who made them.
+Done = tuple[list[Any], Record]
+
 
 class Runner(typing.Protocol):
-    """Runs a stage on groups of splits whose jobs have one shape. `concurrency` calls may be under way at once."""
+    """Runs a stage on groups of splits whose jobs have one shape.
+
+    Attributes:
+        concurrency: how many calls may be under way at once.
+        batches: whether a group may hold several jobs.
+        scatters: whether it has workers to spare, so that many small jobs beat few that share work.
+    """
 
     concurrency: int
     batches: bool
+    scatters: bool
 
     def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int: ...
-    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]: ...
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done: ...
     def close(self) -> None: ...
 
 
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _done(results: list[Any]) -> Done:
+    return results, made_on(jax.local_devices()[0].device_kind)
 
 
 def shape_of(job: Any) -> Any:
@@ -65,8 +82,7 @@ class _Room:
             return self.known[key]
 
 
-# XLA leaves 512-bit vectors unused unless asked; the option is ignored by processors that lack them.
-@functools.partial(jax.jit, static_argnums=0, compiler_options={"xla_cpu_prefer_vector_width": 512})
+@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS)
 def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
     return fit_trial(victim.fit, graph, view, labels, take(trials, index))
 
@@ -79,7 +95,7 @@ def _stack(trees: Sequence[Any]) -> Any:
 class Threads:
     """For a CPU: one fit on each core, and the next as soon as one stops. Attacks run side by side as memory allows."""
 
-    batches = False
+    batches = scatters = False
 
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or cores()
@@ -98,11 +114,11 @@ class Threads:
 
         return _stack(list(self.fits.map(fit, range(len(trials.indices)))))
 
-    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]:
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if work.fits:
-            return [jax.device_get(work(graph, job, self.run)) for job in jobs]
+            return _done([jax.device_get(work(graph, job, self.run)) for job in jobs])
         with self.alone if self.room(work, graph, jobs[0]) < self.concurrency else threading.Lock():
-            return [jax.device_get(_part(work, graph, job)) for job in jobs]
+            return _done([jax.device_get(_part(work, graph, job)) for job in jobs])
 
     def close(self) -> None:
         self.fits.shutdown(cancel_futures=True)
@@ -129,8 +145,7 @@ def run_batch(work: Work, at_once: int, mesh: Mesh, graph: Graph, jobs: Any) -> 
 class Batches:
     """For accelerators: as many attacks or fits under `vmap` as memory holds, on every local device."""
 
-    batches = True
-    concurrency = 1
+    batches, scatters, concurrency = True, False, 1
 
     def __init__(self) -> None:
         devices = jax.local_devices()
@@ -144,13 +159,13 @@ class Batches:
         rounds = -(-splits // (most * self.mesh.size))
         return -(-splits // (rounds * self.mesh.size)) * self.mesh.size
 
-    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> list[Any]:
+    def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if not work.traceable:
-            return [jax.device_get(work(graph, job, vmap_trials)) for job in jobs]
+            return _done([jax.device_get(work(graph, job, vmap_trials)) for job in jobs])
         at_once = min(self.room(work, graph, jobs[0]), work.fits)
         filled = [*jobs, *[jobs[0]] * (size - len(jobs))]  # a short group reuses the compilation
         results = jax.device_get(run_batch(work, at_once, self.mesh, graph, _stack(filled)))
-        return [take(results, index) for index in range(len(jobs))]
+        return _done([take(results, index) for index in range(len(jobs))])
 
     def close(self) -> None:
         """Nothing outlives a call."""

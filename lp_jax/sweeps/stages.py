@@ -1,5 +1,6 @@
 """The two stages that cost time: poisons from tasks, and predictions from poisons. Each is stored under its inputs."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from jaxtyping import Int
 
 from lp_jax.attacks import Aimed, Attack, Task
 from lp_jax.errors import InputError
+from lp_jax.graph import take
 from lp_jax.identity import digest, own_functions
 from lp_jax.reasons import Reason
 from lp_jax.registry import Method
@@ -67,6 +69,9 @@ class Poisoner:
         self.bench, self.threat, self.seed, self.edges = bench, threat, seed, threat.knowledge != "no-graph"
         self.task, self.poisons = functools.cache(self._task), functools.cache(self._poisons)
         self.versions: dict[tuple[Method, Method | None], str] = {}
+        # The budgets that a built-in will be asked for, which it then works on together.
+        self.expected = collections.defaultdict[tuple[Method, Method | None, Splits], list[int]](list)
+        self.started = collections.defaultdict[str, Future[Any]](Future)
 
     def _identity(self, attack: Method, victim: Method | None) -> list[Any]:
         return [REVISION, self.bench.data.graph_hash, *(self.bench.code(own) for own in (attack, victim) if own)]
@@ -76,39 +81,56 @@ class Poisoner:
         view = bench.views(prepare, self.edges, None, splits)[split]
         return make_task(bench.data, bench.graph(unchanged, self.edges), split, view, self.threat.knowledge)
 
+    def _key(self, attack: Method, victim: Method | None, k: int, split: Split) -> str:
+        inputs = split.flippable, split.test, split.targets, split.rule.of_class, split.attack_key, *_where(split)
+        return digest(self._identity(attack, victim), self.threat.knowledge, k, inputs)
+
     def _poisons(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> list[Labels]:
         bench, data = self.bench, self.bench.data
         function, prepare = made_for(attack, victim), victim.value.prepare if victim else unchanged
-        built_in = all(method.version for method in (attack, victim) if method)
+        key = functools.partial(self._key, attack, victim)
 
-        def check(split: Split, result: Any) -> Labels:
+        def check(k: int, split: Split, result: Any) -> Labels:
             cap = len(split.pool) if getattr(function, "uncapped", False) else k
             return check_poison(attack.name, result, data.labels[split.pool], split.flippable, cap, data.graph.classes)
 
-        def finish(split: Split, key: str, result: Any) -> Labels:
-            bench.store.put("poisons", key, {"labels": (labels := check(split, result))})
+        def keep(k: int, split: Split, result: Any, made_by: Record | None = None) -> Labels:
+            bench.store.put("poisons", key(k, split), {"labels": (labels := check(k, split, result))}, made_by)
             return labels
 
-        futures, orders = [], []
+        if not all(method.version for method in (attack, victim) if method):
+            graph, task = bench.graph(prepare, self.edges), functools.partial(self.task, prepare, splits)
+            return [keep(k, split, function(split.attack_key, graph, task(split), k)) for split in splits]
+
+        def finish(budgets: list[int], split: Split, results: Any, made_by: Record) -> dict[int, Labels | Exception]:
+            found: dict[int, Labels | Exception] = {}
+            for place, own in enumerate(budgets):
+                try:
+                    found[own] = keep(own, split, take(results, place), made_by)
+                except Exception as error:  # which costs only its own budget
+                    found[own] = error
+            return found
+
+        orders = []
         for split in splits:
-            futures.append(future := Future[Labels]())
-            inputs = split.flippable, split.test, split.targets, split.rule.of_class, split.attack_key, *_where(split)
-            key = digest(self._identity(attack, victim), self.threat.knowledge, k, inputs)
-            if built_in:
-                stored = bench.store.get("poisons", key, lambda record, split=split: check(split, record["labels"]))  # type: ignore[misc]
-                if stored is not None:
-                    future.set_result(stored)
-                    continue
-                job = AttackJob(split.attack_key, self.task(prepare, splits, split), np.asarray(k, np.int32))
-                orders.append(Order(job, functools.partial(finish, split, key), future))
-            else:
-                result = function(
-                    split.attack_key, bench.graph(prepare, self.edges), self.task(prepare, splits, split), k
-                )
-                future.set_result(finish(split, key, result))
+            missing = []
+            for own in dict.fromkeys([k, *self.expected[attack, victim, splits]]):
+                if (name := key(own, split)) not in self.started:
+                    stored = bench.store.get("poisons", name, lambda record: check(own, split, record["labels"]))  # noqa: B023
+                    if stored is None:
+                        missing.append(own)
+                    else:
+                        self.started[name].set_result({own: stored})
+            for budgets in [[own] for own in missing] if bench.runner.scatters or not missing else [missing]:
+                job = AttackJob(split.attack_key, self.task(prepare, splits, split), np.array(budgets, np.int32))
+                orders.append((budgets, split, Order(job, functools.partial(finish, budgets, split), Future())))
         if orders:
-            bench.submit(Attacking(function), bench.graph(prepare, self.edges), orders, len(splits))
-        return [future.result() for future in futures]
+            bench.submit(Attacking(function), bench.graph(prepare, self.edges), [own[2] for own in orders], len(splits))
+            self.started |= {key(own, split): order.future for budgets, split, order in orders for own in budgets}
+        poisons = [self.started[key(k, split)].result()[k] for split in splits]
+        for failure in (own for own in poisons if isinstance(own, Exception)):
+            raise failure
+        return poisons
 
     def version(self, attack: Method, victim: Method | None, k: int, splits: Splits) -> str:
         """The attack's version. Its probe is the first split and budget that the folder saw it on."""
@@ -189,7 +211,7 @@ class Defence:
             "outcome": f"{test_key}-{key}",
         }
 
-    def _finish(self, victim: Method, split: Split, key: str, keep: bool, tuned: Tuned) -> Record:
+    def _finish(self, victim: Method, split: Split, key: str, keep: bool, tuned: Tuned, made_by: Record) -> Record:
         if not tuned.ok:
             raise Reason(int(tuned.reason)).error(f"Victim {victim.name!r}")
         chosen = victim.value.grid[int(tuned.choice)].items()
@@ -202,7 +224,7 @@ class Defence:
             "epochs": int(tuned.epochs),
         }
         key = key if keep else digest(record)  # work that is never reused is stored under its own content
-        self.bench.store.put("victims", key, record)
+        self.bench.store.put("victims", key, record, made_by)
         return self._score(split, key, record)
 
     def submit(self, victim: Method, splits: Splits, labels: Sequence[Labels]) -> list[Future[Record]]:

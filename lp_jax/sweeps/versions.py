@@ -15,6 +15,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from lp_jax.graph import Graph, View
+from lp_jax.graph.programs import inner_programs
 from lp_jax.identity import digest, own_functions
 from lp_jax.registry import ATTACKS, VICTIMS, Method
 from lp_jax.results.store import Store, log
@@ -101,10 +102,8 @@ def _constants(jaxpr: Any) -> Iterator[Any]:
     yield from (atom.val for atom in body.outvars if isinstance(atom, Literal))
     for equation in body.eqns:
         yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
-        for value in equation.params.values():
-            for inner in value if isinstance(value, tuple) else [value]:
-                if hasattr(inner, "eqns"):
-                    yield from _constants(inner)
+        for inner in inner_programs(equation):
+            yield from _constants(inner)
 
 
 def _plain(value: Any) -> np.ndarray:

@@ -37,12 +37,12 @@ class AttackJob(struct.PyTreeNode):
 
     key: PRNGKeyArray
     task: Task
-    budget: Int[Array | np.ndarray, ""]
+    budgets: Int[Array | np.ndarray, "budgets"]
 
 
 @dataclass(frozen=True)
 class Attacking:
-    """An attack that can be traced."""
+    """An attack that can be traced, at several budgets. They share whatever does not depend on the budget."""
 
     attack: Attack
     traceable = True
@@ -52,7 +52,7 @@ class Attacking:
         return self.part(graph, job)
 
     def part(self, graph: Graph, job: AttackJob) -> Poison:
-        return self.attack(job.key, graph, job.task, job.budget)
+        return jax.vmap(lambda budget: self.attack(job.key, graph, job.task, budget))(job.budgets)
 
 
 class TuningJob(struct.PyTreeNode):

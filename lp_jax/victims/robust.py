@@ -31,12 +31,19 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
 
     def dual(graph: Graph, view: View, mask: Bool[Array, "pool"]) -> Float[Array, "pool pool"]:
         """B, such that the scores are K[:, pool] B H."""
-        weights = ridge_inverse(columns(graph, view, view.pool), mask, penalty)
-        if not equalise:
-            return weights
+        square = columns(graph, view, view.pool)
         sample = columns(graph, view, slice(None, None, -(-graph.nodes // SAMPLE)))
-        total = abs(sample @ weights).sum(0)
-        return weights * total.mean(where=mask) / jnp.where(total > 0, total, 1)
+
+        def within(room: int) -> Float[Array, "pool pool"]:
+            own = jnp.argsort(~mask)[:room]
+            weights = ridge_inverse(square[own][:, own], mask[own], penalty)
+            if equalise:
+                total = abs(weights.T @ sample.T[own]).sum(1)
+                weights *= total.mean(where=mask[own]) / jnp.where(total > 0, total, 1)
+            return jnp.zeros_like(square).at[own[:, None], own].set(weights)
+
+        half = len(mask) // 2 + graph.classes  # a fold, which then costs a quarter
+        return jax.lax.cond(mask.sum() <= half, lambda: within(half), lambda: within(len(mask)))
 
     @jax.default_matmul_precision("highest")
     def fit(

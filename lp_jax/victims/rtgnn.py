@@ -5,13 +5,15 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
-from lp_jax.graph import Graph, View, loop_on_cpu
-from lp_jax.graph.sparse import map_entries
-from lp_jax.models.layers import drop_if
+from lp_jax.graph import Graph, Sparse, View, loop_on_cpu
+from lp_jax.graph.product import inner_products
+from lp_jax.graph.sparse import from_lists, map_entries
+from lp_jax.models.layers import drop_if, multiply
 from lp_jax.surrogates.blocks import indicators
 from lp_jax.victims.training import Stopping, train
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Victim, make_grid, validating
@@ -24,12 +26,14 @@ class Candidates(NamedTuple):
 
     nodes: Int[Array, "slots"]
     real: Bool[Array, "slots"]
-    outward: Bool[Array, "slots nodes"]
+    outward: Int[Array, "slots nearest"]
+    outward_real: Bool[Array, "slots nearest"]
     inward: Bool[Array, "slots nodes"]
 
 
 class Outputs(NamedTuple):
     log_chances: Float[Array, "nodes 2 classes"]
+    without_dropout: Float[Array, "nodes 2 classes"]
     embedding: Float[Array, "nodes hidden"]
     added: Float[Array, "slots nodes"]
 
@@ -43,11 +47,9 @@ def candidates(graph: Graph, nodes: Int[Array, "slots"], real: Bool[Array, "slot
     possible = real[:, None] & ~jnp.zeros(graph.nodes, bool).at[nodes].set(real)
     cosine = jnp.where(possible, cosine, -jnp.inf)
 
-    def nearest(scores: Array) -> Array:
-        chosen = jax.lax.top_k(scores, min(NEAREST, scores.shape[1]))[1]
-        return jnp.put_along_axis(jnp.zeros(scores.shape, bool), chosen, True, 1, inplace=False)
-
-    return Candidates(nodes, real, nearest(cosine) & possible, nearest(cosine.T).T & possible)
+    outward, inward = (jax.lax.top_k(own, min(NEAREST, own.shape[1]))[1] for own in (cosine, cosine.T))
+    chosen = jnp.put_along_axis(jnp.zeros(cosine.shape, bool), inward.T, True, 0, inplace=False)
+    return Candidates(nodes, real, outward, jnp.take_along_axis(possible, outward, 1), chosen & possible)
 
 
 def _neighbour_sum(graph: Graph, values: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
@@ -68,37 +70,43 @@ class Network(nn.Module):
         embedding *= jax.lax.rsqrt((embedding**2).sum(-1, keepdims=True) + 1e-12)
         weights = embedding[edges.nodes] @ embedding.T
         weights = jnp.where(weights >= WEAKEST_EDGE, weights, 0)
-        outward, inward = (weights * edges.outward).T, weights * edges.inward
-        scale = jax.lax.rsqrt((graph.degrees + 1 + outward.sum(1)).at[edges.nodes].add(inward.sum(1)))[:, None]
+        listed = jnp.take_along_axis(weights, edges.outward, 1) * edges.outward_real
+        outward, inward = from_lists(edges.outward, listed, graph.nodes).T, weights * edges.inward
+        added = (outward @ jnp.ones_like(inward[:, 0])).at[edges.nodes].add(inward @ jnp.ones_like(inward[0]))
+        scale = jax.lax.rsqrt(graph.degrees + 1 + added)[:, None]
 
         def propagate(values: Array) -> Array:
-            values = scale * values
-            total = _neighbour_sum(graph, values) + outward @ values[edges.nodes]
-            return scale * total.at[edges.nodes].add(inward @ values)
+            total = _neighbour_sum(graph, scale * values) + outward @ (scale * values)[edges.nodes]
+            return scale * total.at[edges.nodes].add(multiply(inward, scale * values))
 
         # The peers stand side by side in the columns, so they share each pass over the graph.
         hidden = propagate(models.Linear(256, use_bias=False)(graph.features))
-        hidden = drop_if(
-            self, train, nn.relu(hidden + self.param("first", nn.initializers.zeros, (256,))), self.dropout
+        hidden = nn.relu(hidden + self.param("first", nn.initializers.zeros, (256,)))
+        kernel = block_diag(
+            *self.param("kernels", nn.initializers.glorot_uniform(batch_axis=0), (2, 128, self.classes))
         )
-        logits = propagate(
-            jnp.hstack([models.Linear(self.classes, use_bias=False)(own) for own in jnp.hsplit(hidden, 2)])
+        bias = self.param("second", nn.initializers.zeros, (2, self.classes))
+        dropped, whole = (
+            jax.nn.log_softmax(propagate(multiply(own, kernel)).reshape(-1, *bias.shape) + bias)
+            for own in (drop_if(self, train, hidden, self.dropout), hidden)
         )
-        logits = logits.reshape(-1, 2, self.classes) + self.param("second", nn.initializers.zeros, (2, self.classes))
-        return Outputs(jax.nn.log_softmax(logits), embedding, inward)
+        return Outputs(dropped, whole, embedding, inward)
 
 
 def reconstruction_loss(graph: Graph, embedding: Float[Array, "nodes hidden"]) -> Float[Array, ""]:
     """N × the mean squared error of zᵢ·zⱼ, on the edges and on 50N random pairs (in expectation, not sampled)."""
-    rows, columns, values = graph.adjacency.triplets()
-    misses = jnp.where((values != 0) & (rows < columns), (embedding[rows] * embedding[columns]).sum(-1) - 1, 0)
-    others = (
-        (((embedding.T @ embedding) ** 2).sum() - ((embedding**2).sum(-1) ** 2).sum())
-        / graph.nodes
-        / max(graph.nodes - 1, 1)
+    links, fixed = graph.adjacency.entries, jax.lax.stop_gradient(embedding)
+    errors = inner_products(links.rows, links.columns, fixed, fixed) - 1
+    misses = links.replace(values=jnp.where((links.values != 0) & (links.rows[:, None] != links.columns), errors, 0))
+    square = multiply(fixed.T, fixed)
+    squares = (fixed**2).sum(-1, keepdims=True)
+    share = 50 / max(graph.nodes - 1, 1)  # of the ordered pairs of two nodes
+    total = (misses.values**2).sum() / 2 + share * ((square**2).sum() - (squares**2).sum())
+    # The gradient is written out: it is one sparse product, where differentiation would scatter along every edge.
+    gradient = 2 * (Sparse(misses, misses, graph.adjacency.shape) @ fixed) + 4 * share * (
+        fixed @ square - squares * fixed
     )
-    pairs = 50.0 * graph.nodes
-    return graph.nodes * ((misses**2).sum() + pairs * others) / (graph.edges + pairs)
+    return graph.nodes * (total + (gradient * (embedding - fixed)).sum()) / (graph.edges + 50.0 * graph.nodes)
 
 
 def govern(
@@ -151,9 +159,13 @@ def rtgnn(epochs: int = 200) -> Victim:
     """
     stopping = Stopping(epochs, window=epochs)
 
-    def scores(graph: Graph, params: PyTree, edges: Candidates, rate: ArrayLike) -> Float[Array, "nodes classes"]:
-        return jnp.exp(Network(graph.classes, rate).apply(params, graph, edges, False)[0]).mean(1)
+    @jax.default_matmul_precision("highest")
+    def predict(graph: Graph, view: View, kept: PyTree, config: Config) -> Float[Array, "nodes classes"]:
+        return jnp.exp(Network(graph.classes, 0.0).apply(kept[0], graph, candidates(graph, *kept[1:]), False)[0]).mean(
+            1
+        )
 
+    @jax.default_matmul_precision("highest")
     def fit(
         key: PRNGKeyArray,
         graph: Graph,
@@ -168,28 +180,19 @@ def rtgnn(epochs: int = 200) -> Victim:
         network = Network(graph.classes, config["dropout"])
         init_key, train_key = jax.random.split(key)
 
-        def loss(params: PyTree, key: PRNGKeyArray, epoch: Array) -> Float[Array, ""]:
+        def epoch(params: PyTree, key: PRNGKeyArray, number: Array) -> tuple[Float[Array, ""], Array]:
             out = Outputs(*network.apply(params, graph, edges, True, rngs={"dropout": key}))
-            return _label_loss(graph, edges, out, labels[slots], given, epoch / epochs) + reconstruction_loss(
-                graph, out.embedding
-            )
+            loss = _label_loss(graph, edges, out, labels[slots], given, number / epochs)
+            return loss + reconstruction_loss(graph, out.embedding), jnp.exp(out.without_dropout[view.pool]).mean(1)
 
-        done = train(
-            train_key,
-            network.init(init_key, graph, edges, False),
-            loss,
-            lambda params: scores(graph, params, edges, 0.0)[view.pool],
-            labels,
-            validating(view, train_mask),
-            config,
-            stopping,
-        )
+        start = network.init(init_key, graph, edges, False)
+        done = train(train_key, start, epoch, labels, validating(view, train_mask), config, stopping)
         correct = jnp.where(train_mask.sum() <= len(slots), done.correct, -1)
         return Fit((done.params, edges.nodes, edges.real), correct, done.epochs)
 
     return Victim(
         fit=loop_on_cpu(fit),
-        predict=lambda graph, view, kept, config: scores(graph, kept[0], candidates(graph, *kept[1:]), 0.0),
+        predict=predict,
         grid=make_grid({**DEFAULT, "learning_rate": 1e-3}, {**SPACE, "learning_rate": (1e-3, 5e-3, 1e-2)}),
         weighs=True,
     )

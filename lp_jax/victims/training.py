@@ -1,5 +1,6 @@
 """Training with early stopping, as one compiled loop."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax.errors import require_count
 from lp_jax.graph import Graph, View, loop_on_cpu
-from lp_jax.models import adam, train_step
+from lp_jax.graph.programs import without_repeats
+from lp_jax.models.training import adam, descend
 from lp_jax.victims.victim import Config, Fit, FitFunction, ObjectiveFunction, Predict, validating
 
 
@@ -42,26 +44,27 @@ class _Loop(NamedTuple):
 def train(
     key: PRNGKeyArray,
     params: PyTree,
-    loss: Callable[[PyTree, PRNGKeyArray, Int[Array, ""]], Float[Array, ""]],
-    pool_logits: Callable[[PyTree], Float[Array, "pool classes"]],
+    epoch: Callable[[PyTree, PRNGKeyArray, Int[Array, ""]], tuple[Float[Array, ""], Float[Array, "pool classes"]]],
     labels: Int[Array, "pool"],
     validation: Bool[Array, "pool"],
     config: Config,
     stopping: Stopping = STOPPING,
 ) -> Fit:
-    """Minimise `loss(params, key, epoch)`, and keep the first epoch with the best validation accuracy."""
+    """Minimise a loss, and keep the first epoch with the best validation accuracy.
+
+    `epoch(params, key, number)` gives the loss, and the pool's logits without dropout. So parameters are validated in
+    the pass that takes the next step from them, and the two share what they can: for a GCN, the whole first layer.
+    """
     optimiser = adam(config["learning_rate"], config["decay"])
 
     def advance(loop: _Loop) -> _Loop:
-        # An epoch's parameters are validated in the pass that takes the next step from them, so that the
-        # compiler shares whatever the two have in common: for a GCN, the whole first layer.
-        logits = pool_logits(loop.params)
+        once = jax.grad(functools.partial(without_repeats, epoch), has_aux=True)
+        gradient, logits = once(loop.params, jax.random.fold_in(key, loop.epoch), loop.epoch)
         finite = jnp.isfinite(logits).all()
         correct = ((logits.argmax(-1) == labels) & validation).sum(dtype=jnp.int32)
         better = finite & (loop.epoch > 0) & (correct > loop.best_correct)
         falling = (loop.epoch > stopping.window) & (correct * stopping.window < loop.recent.sum())
-        step_key = jax.random.fold_in(key, loop.epoch)
-        params, state = train_step(lambda p: loss(p, step_key, loop.epoch), optimiser, loop.params, loop.state)
+        params, state = descend(optimiser, loop.params, gradient, loop.state)
         return _Loop(
             epoch=loop.epoch + 1,
             params=params,
@@ -85,6 +88,7 @@ def minimise(
 ) -> FitFunction:
     """The `fit` of a victim that trains on its objective."""
 
+    @jax.default_matmul_precision("highest")
     def fit(
         key: PRNGKeyArray,
         graph: Graph,
@@ -99,8 +103,7 @@ def minimise(
         return train(
             train_key,
             problem.params,
-            lambda params, key, _epoch: problem.loss(params, key),
-            lambda params: pool_logits(graph, view, params, config),
+            lambda params, key, _number: (problem.loss(params, key), pool_logits(graph, view, params, config)),
             labels,
             validating(view, train_mask),
             config,

@@ -53,6 +53,7 @@ class Trials(struct.PyTreeNode):
     indices: Int[Array, "trials"]
 
 
+@jax.default_matmul_precision("highest")
 def fit_trial(fit: FitFunction, graph: Graph, view: View, labels: Int[Array, "pool"], trial: Trials) -> Fit:
     """One trial's fit, on a view that is divided as its fold is."""
     return fit(trial.keys, graph, view.replace(validation=~trial.train_masks), labels, trial.train_masks, trial.configs)
@@ -128,6 +129,7 @@ def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "p
 
 
 @functools.partial(jax.jit, static_argnames=("victim", "folds"))
+@jax.default_matmul_precision("highest")
 def _choose(
     victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, fits: Fit, unready: Code, folds: int
 ) -> Tuned:

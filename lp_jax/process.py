@@ -1,0 +1,42 @@
+"""JAX's settings for the command and for Dask tasks. The user's own settings win."""
+
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import platformdirs
+
+CACHE_BYTES = 256 * 2**20
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled programs are kept."""
+    return Path(os.environ.get("LP_JAX_CACHE") or platformdirs.user_cache_dir("lp-jax")).expanduser()
+
+
+def share_gpus() -> None:
+    """Take a GPU's memory as it is needed, and not most of it at once. It must precede JAX's first computation."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def keep_compiled_programs() -> None:
+    """Keep the most recently used programs for later commands. It must precede the import of JAX."""
+    if {"JAX_COMPILATION_CACHE_DIR", "JAX_ENABLE_COMPILATION_CACHE"} & set(os.environ):
+        return
+    folder = cache_folder() / "compiled"
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # these files are run, so they must be the user's alone
+    except OSError as error:
+        logging.getLogger("lp_jax").warning(
+            "Compiled programs are not kept (%s). Set JAX_COMPILATION_CACHE_DIR to a folder of your own.", error
+        )
+        return
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # On Intel processors XLA logs a long false alarm for each program that it loads (jax-ml/jax#38445).
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # A damaged or locked entry costs only its compilation.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
