@@ -1,4 +1,4 @@
-"""Time and peak memory of the heaviest jobs, each in a process of its own, and beside another checkout if one is given."""
+"""Time and peak memory of the heaviest jobs, each in a fresh process, and beside another checkout if one is given."""
 
 import argparse
 import resource
@@ -41,9 +41,10 @@ def _time(data: lp.Dataset, job: str, detail: str | None = None) -> float:
         arguments = key, data.graph, task, len(task.labels) // 10
         attack = jax.jit(ATTACKS[job]()).lower(*arguments).compile()
         return seconds(lambda: bool(attack(*arguments).ok) or sys.exit(f"{job} failed"))
-    if hasattr(lp.victims, job):  # a fit of 100 epochs on each core
+    if hasattr(lp.victims, job):  # fits of 100 epochs, enough to keep each core busy for seconds
         victim = lp.victims.rtgnn(100) if job == "rtgnn" else getattr(lp.victims, job)(lp.victims.Stopping(100))
-        return seconds(lp.plan(data, [], victims={job: victim}, protocol=lp.Protocol("", 1, 1, CORES)).run, repeats=2)
+        protocol = lp.Protocol("", 1, 1, CORES * (12 if job == "jknet" else 2))
+        return seconds(lp.plan(data, [], victims={job: victim}, protocol=protocol).run, repeats=2)
     return seconds(lambda: lp.make_poison(data, job, "10%", splits=4, victim=detail or "gcn"), repeats=2)
 
 

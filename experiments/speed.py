@@ -42,8 +42,8 @@ def _on_each_core(function: Callable[..., Any], *arguments: Any) -> float:
 
 
 def floor(names: list[str]) -> None:
-    """Milliseconds of one core: a GCN epoch, its first layer's products alone, and those with all reads in the cache."""
-    header("Graph", "Epoch", "First layer's products", "The same, from the cache", "Feature columns reached")
+    """Milliseconds of one core: a GCN epoch, its first layer's products alone, and those reading only one row."""
+    header("Graph", "Epoch", "First layer's products", "The same, from one row", "Feature columns reached")
     for name in names or PAPER:
         data, victim = lp.load(name), lp.victims.gcn(stopping=lp.victims.Stopping(200, 200))
         sweep = lp.plan(data, [], victims={"gcn": victim}, protocol=lp.Protocol("", 1, 1, 4 * CORES))
@@ -69,8 +69,10 @@ def others(names: list[str]) -> None:
         data = lp.load(name)
         for label in "appnp", "gat", "jknet":
             victim = f"{label}:epochs=100"
-            sweep = lp.plan(data, [], victims=victim, protocol=lp.Protocol("", 1, 1, CORES))
-            ours, theirs = seconds(sweep.run, repeats=2) / (100 * CORES), pyg.epoch_seconds(data, label)
+            sweep = lp.plan(
+                data, [], victims=victim, protocol=lp.Protocol("", 1, 1, fits := CORES * (2 if label == "gat" else 12))
+            )
+            ours, theirs = seconds(sweep.run, repeats=2) / (100 * fits), pyg.epoch_seconds(data, label)
             row(f"{name}, an epoch of `{label}`", 1000 * ours, 1000 * theirs, theirs / ours)
         task = lp.take(lp.draw_tasks(jax.random.key(0), data, 1), 0)
         attack = registry.as_attack("meta-bin:steps=20")

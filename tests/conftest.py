@@ -14,6 +14,16 @@ QUICK_XLA = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitte
 )
 os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
 
+# Many tests compile the same programs, also in other workers and in commands that they start.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _compiled = tempfile.TemporaryDirectory()
+    for name, value in {
+        "jax_compilation_cache_dir": _compiled.name,
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

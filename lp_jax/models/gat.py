@@ -1,5 +1,7 @@
 """The graph attention network (Veličković et al., ICLR 2018)."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,39 +12,32 @@ from jaxtyping import Array, Float
 from lp_jax.graph import Graph, Matrix, Sparse, View
 from lp_jax.graph.product import rows_of
 from lp_jax.graph.sparse import Chunks
-from lp_jax.models.layers import Linear, drop_if, multiply
+from lp_jax.models.layers import Linear, drop_if
 
 
-def _attention(links: Sparse, sent: Float[Array, "senders heads"], received: Float[Array, "receivers heads"]) -> Sparse:
-    """exp(LeakyReLU(sender's score + receiver's)) on each link, scaled so that a row's largest is 1.
+def _for_each_head(links: Sparse, heads: int) -> Sparse:
+    """A copy of the graph for each head: node i of head h is row and column i · heads + h."""
 
-    Each head has a copy of the graph: node i of head h is row and column i · heads + h.
-    """
-    heads, own = sent.shape[1], links.entries
+    def copies(chunks: Chunks) -> Chunks:
+        head = jnp.arange(heads, dtype=chunks.rows.dtype)
+        columns = (chunks.columns[:, None] * heads + head[:, None]).reshape(-1, chunks.columns.shape[1])
+        return Chunks((chunks.rows[:, None] * heads + head).ravel(), columns, chunks.values.repeat(heads, 0))
 
-    def on_links(chunks: Chunks, logit: Array) -> Float[Array, "chunks slots heads"]:
-        return jnp.where(chunks.values[..., None] != 0, logit, -1e30)
+    return Sparse(copies(links.entries), copies(links.transposed), (links.shape[0] * heads, links.shape[1] * heads))
 
-    # LeakyReLU keeps the order, so a row's largest logit is that of its highest sender.
-    highest = on_links(own, rows_of(sent, own.columns)).max(1)
+
+def _attention(links: Sparse, sent: Float[Array, "senders"], received: Float[Array, "receivers"]) -> Sparse:
+    """exp(LeakyReLU(sender's score + receiver's)) on each link, scaled so that a row's largest is 1."""
+    own = links.entries
+    highest = functools.reduce(jnp.maximum, jnp.where(own.values != 0, rows_of(sent, own.columns), -1e30).T)
     highest = jnp.full_like(received, -1e30).at[own.rows].max(highest, mode="promise_in_bounds")
-    shift = jax.lax.stop_gradient(nn.leaky_relu(highest + received, 0.2))
+    shift = jax.lax.stop_gradient(nn.leaky_relu(highest + received, 0.2))  # LeakyReLU keeps the order
 
-    def copies(chunks: Chunks, receivers: Array, senders: Array) -> Chunks:
-        logit = nn.leaky_relu(rows_of(sent, senders) + rows_of(received, receivers), 0.2) - rows_of(shift, receivers)
-        head, shape = jnp.arange(heads, dtype=chunks.rows.dtype), (-1, chunks.columns.shape[1])
-        return Chunks(
-            (chunks.rows[:, None] * heads + head).ravel(),
-            (chunks.columns[:, None] * heads + head[:, None]).reshape(shape),
-            jnp.exp(on_links(chunks, logit)).mT.reshape(shape),
-        )
+    def weigh(row: Array, column: Array, value: Array) -> Array:
+        logit = nn.leaky_relu(rows_of(sent, column) + rows_of(received, row), 0.2) - rows_of(shift, row)
+        return jnp.exp(jnp.where(value != 0, logit, -jnp.inf))
 
-    back = links.transposed
-    return Sparse(
-        copies(own, own.rows[:, None], own.columns),
-        copies(back, back.columns, back.rows[:, None]),
-        (links.shape[0] * heads, links.shape[1] * heads),
-    )
+    return links.map_values(weigh)
 
 
 class Attention(nn.Module):
@@ -60,8 +55,8 @@ class Attention(nn.Module):
             block_diag(*self.param(name, nn.initializers.glorot_uniform(), (self.heads, self.features)))
             for name in ("sender", "receiver")
         )
-        sent, received = jnp.hsplit(multiply(messages, jnp.vstack(list(scorers)).T), 2)
-        weights = _attention(links, sent, received[: links.shape[0]])
+        sent, received = jnp.hsplit(messages @ jnp.vstack(list(scorers)).T, 2)
+        weights = _attention(_for_each_head(links, self.heads), sent.ravel(), received[: links.shape[0]].ravel())
         total = jnp.maximum(weights @ jnp.ones(sent.size, sent.dtype), 0.5)  # at least 1, but for a row of padding
         gathered = drop_if(self, train, weights, self.dropout) @ messages.reshape(-1, self.features) / total[:, None]
         return gathered.reshape(links.shape[0], -1) + self.param(

@@ -28,5 +28,7 @@ class GCN(nn.Module):
         hidden = drop_if(self, train, nn.relu(Linear(self.hidden, name="first")(graph.smoothed)), self.dropout)
         for _ in range(self.layers - 2):
             hidden = drop_if(self, train, nn.relu(Linear(self.hidden)(graph.readout @ hidden)), self.dropout)
-        logits = graph.readout @ Linear(self.classes, use_bias=False, name="second")(hidden)
+        second = Linear(self.classes, use_bias=False, name="second")
+        # A view's last step leads to far fewer nodes, which then are all that is transformed.
+        logits = second(graph.readout @ hidden) if isinstance(graph, View) else graph.readout @ second(hidden)
         return logits + self.param("bias", nn.initializers.zeros, (self.classes,))

@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from lp_jax.graph import Chain, Matrix, Sparse
 
 Input = TypeVar("Input", bound=Matrix)
+# A product with fewer multiplications than this needs no help.
+SMALL = 2**18
 
 
 @jax.custom_jvp
@@ -32,7 +34,7 @@ _matmul.defjvps(lambda tangent, _result, _inputs, kernel: tangent @ kernel, _ker
 
 def multiply(inputs: Matrix | Chain, kernel: Float[Array, "inputs outputs"]) -> Float[Array, "nodes outputs"]:
     """`inputs @ kernel`, with a fast gradient."""
-    if isinstance(inputs, Sparse | Chain):
+    if isinstance(inputs, Sparse | Chain) or inputs.size * kernel.shape[1] < SMALL:
         return inputs @ kernel
     return _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
 

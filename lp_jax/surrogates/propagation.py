@@ -67,9 +67,7 @@ def diffuse(
     adjacency: Sparse, start: Float[Array, "nodes width"], steps: int, teleport: ArrayLike
 ) -> Float[Array, "nodes width"]:
     """`steps` of Z ← (1 − α)ÂZ + αZ₀."""
-    wide = jnp.pad(start, [(0, 0), (0, -start.shape[1] % 8)])  # whole vectors are several times as fast
-    end = jax.lax.fori_loop(0, steps, lambda _, now: (1 - teleport) * (adjacency @ now) + teleport * wide, wide)
-    return end[:, : start.shape[1]]
+    return jax.lax.fori_loop(0, steps, lambda _, now: (1 - teleport) * (adjacency @ now) + teleport * start, start)
 
 
 class _PageRank(Influence):

@@ -100,8 +100,8 @@ class Threads:
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or cores()
         self.fits, self.room = ThreadPoolExecutor(threads), _Room(device_memory())
-        self.concurrency = 2 + threads // 8  # enough splits at once that no core waits for a straggler
-        self.alone = threading.Lock()
+        self.concurrency = max(2, threads)  # with a second split under way, no core waits for a straggler
+        self.turns: dict[Any, threading.Semaphore] = {}
 
     def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
         if not work.fits:
@@ -117,7 +117,7 @@ class Threads:
     def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if work.fits:
             return _done([jax.device_get(work(graph, job, self.run)) for job in jobs])
-        with self.alone if self.room(work, graph, jobs[0]) < self.concurrency else threading.Lock():
+        with self.turns.setdefault(work, threading.Semaphore(self.room(work, graph, jobs[0]))):
             return _done([jax.device_get(_part(work, graph, job)) for job in jobs])
 
     def close(self) -> None:

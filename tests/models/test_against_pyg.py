@@ -44,11 +44,38 @@ def gat(p, x, edges):
     return second(torch.nn.functional.elu(first(x, edges)), edges)
 
 
-@pytest.mark.parametrize(("module", "theirs"), [(lp.models.GCN, gcn), (lp.models.APPNP, appnp), (lp.models.GAT, gat)])
-def test_same_outputs(data, module, theirs):
+def jknet(p, x, edges):
+    first, second = (
+        load(pyg.GCNConv(*q["kernel"].shape), lin__weight=q["kernel"].T, bias=q["bias"])
+        for q in (p["first"], p["second"])
+    )
+    weights = {"att__weight": p["attend"], "att__bias": np.ones(1)}
+    for end, q in ("_l0", p["ahead"]), ("_l0_reverse", p["back"]):
+        parts = {"weight_ih": q["input"], "weight_hh": q["recurrent"], "bias_ih": q["bias"], "bias_hh": 0 * q["bias"]}
+        weights |= {f"lstm__{name}{end}": value for name, value in parts.items()}
+    hidden = first(x, edges).relu()
+    mixed = load(pyg.JumpingKnowledge("lstm", 16, 2), **weights)([hidden, second(hidden, edges).relu()])
+    last = load(torch.nn.Linear(16, 3), weight=p["last"]["kernel"].T, bias=p["last"]["bias"])
+    return last(pyg.APPNP(1, 0.0)(mixed, edges))
+
+
+@pytest.mark.parametrize(
+    ("module", "theirs"),
+    [(lp.models.GCN, gcn), (lp.models.APPNP, appnp), (lp.models.GAT, gat), (lp.models.JKNet, jknet)],
+)
+def test_same_outputs_and_gradients(data, module, theirs):
     random = np.random.default_rng(0)
-    params = jax.tree.map(lambda p: p + random.normal(0, 0.1, p.shape), initialise(module(3), KEY, data.graph))
+    params = jax.jit(lambda: initialise(module(3), KEY, data.graph))()
+    params = jax.tree.map(lambda p: (np.asarray(p) + random.normal(0, 0.1, p.shape)).astype("float32"), params)
     edges = np.array(lp.graph.to_scipy(data.graph.adjacency).nonzero(), np.int64)
-    x = torch.tensor(lp.graph.to_scipy(data.graph.features).toarray())
-    expected = theirs(params, x, torch.tensor(edges[:, edges[0] != edges[1]])).detach()
-    np.testing.assert_allclose(apply(module(3), params, data.graph), expected, atol=1e-4, rtol=0)
+    features = lp.graph.to_scipy(data.graph.features).toarray()
+    x = torch.tensor(features, requires_grad=True)
+    expected = theirs(params, x, torch.tensor(edges[:, edges[0] != edges[1]]))
+    expected.sin().sum().backward()
+
+    def total(features):
+        return jax.numpy.sin(apply(module(3), params, data.graph.replace(features=features))).sum()
+
+    ours = jax.jit(lambda: apply(module(3), params, data.graph))()
+    np.testing.assert_allclose(ours, expected.detach(), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(features), x.grad, atol=1e-3, rtol=1e-3)

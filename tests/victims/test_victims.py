@@ -113,14 +113,18 @@ def test_rtgnn_equals_two_dense_gcns_on_the_augmented_graph():
         added[10 + np.argsort(-unit[10:] @ unit[node])[:100], node] = 1
     links = (adjacency > 0) + added * np.where(z @ z.T >= 0.05, z @ z.T, 0)
     links /= np.sqrt(np.outer(links.sum(1), links.sum(1)))
-    first, *seconds = (params["params"][f"Linear_{i}"]["kernel"] for i in range(3))
+    first, seconds = params["params"]["Linear_0"]["kernel"], params["params"]["kernels"]
     for peer, (own, second) in enumerate(zip(np.hsplit(first, 2), seconds, strict=True)):
         expected = jax.nn.log_softmax(links @ np.maximum(links @ features @ own, 0) @ second)
         np.testing.assert_allclose(out.log_chances[:, peer], expected, atol=1e-4)
 
-    products, upper = z @ z.T, np.triu(np.ones((130, 130), bool), 1)
-    errors = ((products[upper & (adjacency > 0)] - 1) ** 2).sum() + 6500 * (products[upper] ** 2).mean()
-    assert reconstruction_loss(graph, out.embedding) == pytest.approx(130 * errors / (graph.edges + 6500), rel=1e-4)
+    def plain(z):
+        products, upper = z @ z.T, np.triu(np.ones((130, 130), bool), 1)
+        errors = ((products[upper & (adjacency > 0)] - 1) ** 2).sum() + 6500 * (products[upper] ** 2).mean()
+        return 130 * errors / (int(np.triu(adjacency > 0, 1).sum()) + 6500)
+
+    ours, theirs = (jax.jit(jax.value_and_grad(f))(z) for f in (lambda z: reconstruction_loss(graph, z), plain))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5), ours, theirs)
 
 
 def test_rtgnn_trusts_replaces_and_doubts():
