@@ -68,8 +68,8 @@ def _meta(about: str, learner: Call = _ON_GCN, **arguments: Any) -> Entry:
     return Entry(about, Call("attacks.meta", learner=learner, **arguments))
 
 
-def _trained(name: str, about: str) -> tuple[str, Entry]:
-    return name, Entry(about, Call(f"victims.{name}", stopping=Call("victims.Stopping")))
+def _trained(name: str, about: str, revision: int = 1) -> tuple[str, Entry]:
+    return name, Entry(about, Call(f"victims.{name}", stopping=Call("victims.Stopping")), revision)
 
 
 ATTACKS = {
@@ -102,10 +102,10 @@ VICTIMS = dict(
         _trained("gcn", "two-layer graph convolutional network"),
         _trained("mlp", "two-layer perceptron, which reads no edge"),
         _trained("appnp", "perceptron, then personalised PageRank"),
-        _trained("gat", "graph attention network"),
-        _trained("jknet", "jumping-knowledge network"),
+        _trained("gat", "graph attention network", 2),
+        _trained("jknet", "jumping-knowledge network", 2),
         _trained("cpgcn", "community-preserving defence, Zhang et al. 2020"),
-        ("rtgnn", Entry("noise-governing defence, Qian et al. 2023", Call("victims.rtgnn"))),
+        ("rtgnn", Entry("noise-governing defence, Qian et al. 2023", Call("victims.rtgnn"), 2)),
         _trained("diffusion", "gcn on diffused labels, Lingam et al. 2024"),
         ("ridge", Entry("ridge regression on a label-free embedding", Call("victims.ridge"))),
         ("robust", Entry("kernel ridge in which all labels weigh the same", Call("victims.robust"))),

@@ -32,7 +32,11 @@ Values = Float[Array, "chunks slots"]
 
 def rows_of(array: Array, index: Array) -> Array:
     """`array[index]`, for indices that are known to be in range."""
-    return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # Indexing would do the same, but takes several times as long to trace.
+    kept = tuple(range(index.ndim, index.ndim + array.ndim - 1))
+    numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
+    places = jax.lax.expand_dims(index, [index.ndim])
+    return jax.lax.gather(array, places, numbers, (1, *array.shape[1:]), mode="promise_in_bounds")
 
 
 def _over_batches(function: Callable[..., Array], depth: int, *operands: Array, loop: bool = False) -> Array:
@@ -51,7 +55,8 @@ def _over_batches(function: Callable[..., Array], depth: int, *operands: Array, 
 
 def _add(total: Array, rows: Rows, columns: Columns, values: Values, right: Array) -> Float[Array, "rows width"]:
     # Unrolled on purpose: XLA does not vectorise a gather inside a reduction.
-    terms = [values[:, slot, None] * rows_of(right, columns[:, slot]) for slot in range(columns.shape[1])]
+    slots = zip(jnp.unstack(values[..., None], axis=1), jnp.unstack(columns, axis=1), strict=True)
+    terms = [value * rows_of(right, column) for value, column in slots]
     return total.at[rows].add(sum(terms[1:], terms[0]), mode="promise_in_bounds", wrap_negative_indices=False)
 
 

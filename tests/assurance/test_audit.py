@@ -22,7 +22,9 @@ def test_planted_errors_come_first_with_their_true_class():
     data = lp.synthetic(300, 3, 60, homophily=0.95, signal=0.7)
     labels = data.labels.copy()
     labels[:5], labels[-1] = (labels[:5] + 1) % 3, -1
-    table = lp.audit(dataclasses.replace(data, labels=labels))
+    steps = []
+    table = lp.audit(dataclasses.replace(data, labels=labels), progress=lambda *step: steps.append(step))
+    assert steps == [(0, 299), (256, 299), (299, 299)]
     assert len(table) == 299 and table["suspicion"].is_monotonic_decreasing
     assert dict(zip(table["node"][:5], table["suggested"][:5], strict=True)) == dict(enumerate(data.labels[:5]))
 

@@ -9,8 +9,8 @@ from jax.test_util import check_grads
 from reference import KEY, in_float64, matrices
 
 import lp_jax as lp
-from lp_jax.graph import ViewMaker, dense, loop_on_cpu, to_scipy
-from lp_jax.graph.sparse import from_scipy
+from lp_jax.graph import ViewMaker, dense, product, to_scipy
+from lp_jax.graph.sparse import from_lists, from_scipy
 
 
 @given(st.sampled_from([1, 7]), st.sampled_from([1, 40]), st.sampled_from([0, 0.1, 1]), st.integers(0, 9))
@@ -21,6 +21,30 @@ def test_products_equal_scipy(rows, columns, density, seed):
     np.testing.assert_allclose(ours @ right, matrix @ right, atol=1e-5)
     np.testing.assert_allclose(ours.T @ left, matrix.T @ left, atol=1e-5)
     np.testing.assert_array_equal(to_scipy(ours).toarray(), matrix.toarray())
+
+
+@pytest.mark.parametrize("width", [6, 12, 40])
+def test_a_product_in_blocks_equals_scipy_and_skips_nothing_but_padding(width, monkeypatch):
+    monkeypatch.setattr(product, "CACHED", 500)
+    matrix = sp.random_array((53, 47), density=0.2, rng=width, dtype=np.float32, format="csr")
+    ours = from_scipy(matrix, widths=(4, 12), capacity=(401, 203))
+    right, left = (np.random.default_rng(0).normal(size=(rows, width)).astype("float32") for rows in (47, 53))
+
+    @jax.jit
+    def both(ours):
+        result, pull = jax.vjp(lambda scale, right: ours.map_values(lambda r, c, v: v * scale) @ right, 1.0, right)
+        return result, *pull(left)
+
+    expected = matrix @ right, (left * (matrix @ right)).sum(), matrix.T @ left
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), both(ours), expected)
+
+
+def test_a_matrix_from_lists():
+    columns, values = np.array([[4, 0], [1, 4], [2, 3]]), np.arange(1.0, 7).reshape(3, 2)
+    expected = np.array([[2, 0, 0, 0, 1], [0, 3, 0, 0, 4], [0, 0, 5, 6, 0]])
+    matrix = from_lists(jnp.array(columns), jnp.array(values), 5)
+    np.testing.assert_array_equal(matrix @ jnp.eye(5), expected)
+    np.testing.assert_array_equal(matrix.T @ jnp.eye(3), expected.T)
 
 
 def test_product_has_second_derivatives_in_both_factors():
@@ -66,9 +90,12 @@ def test_view_holds_the_rows_of_the_whole_graph(words):
     assert isinstance(view.smoothed, lp.graph.Chain) == (words == 4)
     ours = view.readout @ (view.smoothed @ jnp.eye(200))
     np.testing.assert_allclose(ours, (adjacency @ adjacency @ features)[pool], atol=1e-5)
+    start, (far, middle, last) = view.layers(3)
+    expected = (np.linalg.matrix_power(adjacency, 3) @ features)[pool]
+    np.testing.assert_allclose(last @ (middle @ (far @ dense(start))), expected, atol=1e-5)
     near = view.subgraph.adjacency
     ours = (near @ (near @ (near @ dense(view.subgraph.features))))[: len(pool)]
-    np.testing.assert_allclose(ours, (np.linalg.matrix_power(adjacency, 3) @ features)[pool], atol=1e-5)
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
 def test_a_pool_of_hubs_gets_a_larger_view():
@@ -77,18 +104,3 @@ def test_a_pool_of_hubs_gets_a_larger_view():
     (large,), (small,) = make([hubs]), make([np.argsort(graph.degrees)[:20]])
     assert len(large.near) > len(small.near)
     np.testing.assert_allclose(dense(large.readout).sum(1), matrices(graph)[0][hubs].sum(1), rtol=1e-5)
-
-
-def test_loop_on_cpu_equals_vmap_when_nested():
-    def function(a, b):
-        return {"sum": a["x"].sum() + b, "same": b}
-
-    def nest(f):
-        return jax.vmap(jax.vmap(f, (0, None)), (None, 0))({"x": jnp.arange(6.0).reshape(2, 3)}, jnp.arange(4.0))
-
-    jax.tree.map(np.testing.assert_array_equal, nest(loop_on_cpu(function)), nest(function))
-
-
-def test_take_does_not_clamp(tasks):
-    with pytest.raises(IndexError):
-        lp.take(tasks, 3)

@@ -7,6 +7,7 @@ from reference import KEY, matrices, ridge
 
 import lp_jax as lp
 from lp_jax.surrogates import ntk_kernel, stax
+from lp_jax.surrogates.tangents import arctan2
 
 
 def small(nodes=14):
@@ -14,10 +15,16 @@ def small(nodes=14):
     return graph, lp.take(lp.make_views(graph, np.arange(0, nodes, 2)[None]), 0)
 
 
-@pytest.mark.parametrize("words", [6, 40])
-def test_sgc_equals_primal_ridge(words):
+def test_the_fast_arctangent_is_right_to_rounding():
+    y, x = np.r_[np.random.default_rng(0).normal(size=(20_000, 2)), [[0, 1], [0, -1], [1, 0], [1, 1]]].astype("f4").T
+    np.testing.assert_allclose(jax.jit(arctan2)(y, x), np.arctan2(y.astype(float), x), rtol=4e-7)
+    assert jax.jit(arctan2, static_argnums=2)(0.0, 0.0, 1.5) == 1.5
+
+
+@pytest.mark.parametrize(("words", "size"), [(6, 30), (40, 30), (2, 80), (40, 80)])
+def test_sgc_equals_primal_ridge(words, size):
     data = lp.synthetic(160, 3, 60, words=words)
-    task = lp.take(lp.draw_tasks(KEY, data, 1, pool_size=30), 0)
+    task = lp.take(lp.draw_tasks(KEY, data, 1, pool_size=size), 0)
     adjacency, features = matrices(data.graph)
     smooth = adjacency @ adjacency @ features
     relative = 0.1 * (smooth[task.pool] ** 2).sum(1).mean()
@@ -93,11 +100,13 @@ def test_an_operator_equals_its_matrix(name, words):
     view = lp.take(lp.make_views(graph, np.arange(0, 200, 3)[None]), 0).replace(validation=np.arange(67) % 4 == 0)
     labels, scores = jax.random.normal(KEY, (67, 3)), jax.random.normal(KEY, (200, 2))
 
+    some = jnp.array([9, 4, 9, *range(100, 130)])
+
     @jax.jit
     def both(graph, view):
         ours, q = lp.surrogates.influence(surrogate, graph, view), surrogate(graph, view)
-        found = ours.apply(labels), ours.transpose(scores), ours.rows(jnp.array([9, 4])), ours.square()
-        return found, (q @ labels, q.T @ scores, q[jnp.array([9, 4])], q[view.pool])
+        found = ours.apply(labels), ours.transpose(scores), ours.rows(some), ours.square(), ours.fitted(labels)
+        return found, (q @ labels, q.T @ scores, q[some], q[view.pool], q[view.pool] @ labels)
 
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-3), *both(graph, view))
 
@@ -108,6 +117,16 @@ def test_a_linear_attack_holds_no_array_of_nodes_by_pool(name):
     task = lp.take(lp.draw_tasks(KEY, data, 1, pool_size=800), 0)
     usage = jax.jit(lp.registry.as_attack(name)).lower(KEY, data.graph, task, 5).compile().memory_analysis()
     assert usage.temp_size_in_bytes < 4 * 40_000 * 800 / 2
+
+
+def test_sgc_with_more_labels_than_features_fits_the_training_labels_and_holds_no_square_of_the_pool():
+    graph = lp.synthetic(3000, features=16, words=None, degree=1).graph
+    view = lp.take(lp.make_views(graph, np.arange(2000)[None]), 0).replace(validation=np.arange(2000) >= 1500)
+    adjacency, features = matrices(graph)
+    gradient = jax.jit(lambda g, v, y: lp.surrogates.influence(lp.surrogates.sgc(3.0, False), g, v).transpose(y))
+    expected = ridge(adjacency @ (adjacency @ features), np.arange(1500), 3.0).T @ features
+    np.testing.assert_allclose(gradient(graph, view, features), np.pad(expected, [(0, 500), (0, 0)]), atol=1e-3)
+    assert gradient.lower(graph, view, features).compile().memory_analysis().temp_size_in_bytes < 2000**2
 
 
 @pytest.mark.parametrize(

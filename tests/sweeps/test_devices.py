@@ -1,29 +1,38 @@
 """Accelerators (by lowering), several devices, and a Dask cluster."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 import threading
+import time
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 import pytest
 from reference import KEY, TINY, default_config
 
 import lp_jax as lp
 from lp_jax import registry
+from lp_jax.results import store
 from lp_jax.sweeps import runners
+from lp_jax.sweeps.bench import Bench
+from lp_jax.sweeps.cluster import Cluster
+from lp_jax.sweeps.work import Attacking, AttackJob, Tuning, TuningJob
 from lp_jax.victims.cpgcn import Clustered
 
 
 def lowers(function, *arguments):
-    """Lower it for each platform by itself, and let nothing in that program leave the device."""
+    """Lower it for each platform by itself, and let nothing there leave the device or lose precision."""
     traced = jax.jit(function).trace(*arguments)
     for platform in "cuda", "tpu":
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert not re.findall(r"@(\w*(?:callback|lapack)\w*)|(is_host_transfer = true)", text)
+        assert "optimization_barrier" not in text
+        assert all("precision = [HIGHEST, HIGHEST]" in line for line in re.findall(r"dot_general .*", text))
 
 
 @pytest.mark.parametrize("name", registry.ATTACKS)
@@ -43,11 +52,65 @@ def test_fits_lower_for_cuda_and_tpu(name, data, task):
     lowers(jax.vmap(fit, (0, None, None)), jax.random.split(KEY, 2), graph, task)
 
 
+@pytest.mark.parametrize("stage", ["attack", "tuning"])
+def test_the_batched_programs_lower_for_cuda_and_tpu(stage, data, tasks):
+    keys, mesh = jax.random.split(KEY, 3), runners.Batches().mesh
+    if stage == "attack":
+        work, jobs = Attacking(registry.as_attack("margin")), AttackJob(keys, tasks, jnp.tile(jnp.arange(2), (3, 1)))
+    else:
+        work, jobs = Tuning(registry.as_victim("gcn"), 4, 2), TuningJob(keys, tasks.view, tasks.labels)
+    lowers(lambda graph, jobs: runners.run_batch(work, 4, mesh, graph, jobs), data.graph, jobs)
+
+
+def test_only_a_cpu_gets_the_scatter_that_adds_nothing(data):
+    traced = jax.jit(jax.grad(lambda x, matrix: (matrix @ x).sum())).trace(jnp.ones((160, 8)), data.graph.adjacency)
+    texts = (traced.lower(lowering_platforms=(platform,)).as_text() for platform in ("cpu", "cuda", "tpu"))
+    assert [text.count('"stablehlo.scatter"') for text in texts] == [2, 1, 1]
+
+
+def test_an_accelerator_gets_dense_views_sooner(monkeypatch):
+    graph = lp.synthetic(300, 3, 200, words=6).graph
+    assert lp.graph.ViewMaker(graph, 30).factored
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert not lp.graph.ViewMaker(graph, 30).factored
+
+
+def test_room_goes_by_the_graph_and_is_one_where_the_compiler_gives_no_account(monkeypatch):
+    def room(ask, nodes):
+        data = lp.synthetic(nodes)
+        return ask(
+            work, data.graph, AttackJob(KEY, lp.take(lp.draw_tasks(KEY, data, 1, pool_size=20), 0), np.array([3]))
+        )
+
+    work, ask = Attacking(lambda key, graph, task, budget: jnp.ones((graph.nodes, 100)) * budget), runners._Room(2**30)
+    assert room(ask, 100) == pytest.approx(4 * room(ask, 400), rel=0.05)
+    monkeypatch.setattr(jax.stages.Compiled, "memory_analysis", lambda self: None)
+    assert room(runners._Room(2**30), 100) == 1
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_budgets_are_one_job_and_give_what_each_gives_alone(batched, data, monkeypatch):
+    jobs, submit = [], Bench.submit
+
+    def watch(self, work, graph, orders, splits):
+        jobs.extend(order.job.budgets.tolist() for order in orders if isinstance(work, Attacking))
+        submit(self, work, graph, orders, splits)
+
+    monkeypatch.setattr(Bench, "submit", watch)
+    settings = {"victims": "ridge", "protocol": TINY, "pool_size": 30, "batched": batched}
+    together = lp.evaluate(data, "ntk-bin", [3, 8], **settings)
+    assert jobs == [[3, 8], [3, 8]]
+    alone = pd.concat([lp.evaluate(data, "ntk-bin", k, **settings).query("k > 0") for k in (3, 8)])
+    pd.testing.assert_frame_equal(together.query("k > 0").reset_index(drop=True), alone.reset_index(drop=True))
+
+
 def test_the_check_finds_a_routine_of_the_cpu_and_a_host_callback():
     with pytest.raises(AssertionError, match="lapack"):
         lowers(lambda x: jax.ffi.ffi_call("lapack_spotrf_ffi", x)(x), jnp.ones((2, 2)))
     with pytest.raises((AssertionError, ValueError), match="callback|lowering platform"):
         lowers(lambda x: jax.pure_callback(abs, x, x), jnp.ones(2))
+    with pytest.raises(AssertionError):
+        lowers(lambda x: x @ x, jnp.ones((2, 2)))
 
 
 SWEEP = (
@@ -76,12 +139,16 @@ def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, m
     pd.testing.assert_frame_equal(rows, plain[:2], atol=0.8)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path, caplog, monkeypatch):
     distributed = pytest.importorskip("distributed", reason="needs the optional group: pip install '.[dask]'")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(n_workers=0, **local) as cluster, distributed.Client(cluster) as client:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--host=127.0.0.1"]
         options = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        monkeypatch.setattr(store, "made_on", lambda device: {"device": "the client's"})
+        empty = Cluster(cluster.scheduler_address)
+        assert any(time.sleep(0.05) or "has no workers" in caplog.text for _ in range(1200))
+        empty.close()
         workers = [subprocess.Popen(command + options, stderr=subprocess.DEVNULL) for _ in range(2)]
         killed = threading.Event()
 
@@ -101,5 +168,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path):
                 worker.kill()
                 worker.wait()
     assert killed.is_set() and len(list(tmp_path.glob("victims/*"))) == 10
+    assert {json.loads(file.read_text())["made_by"]["device"] for file in tmp_path.glob("[pv][oi]*/*")} == {"cpu"}
     pd.testing.assert_frame_equal(rows, plain, atol=0.8)
     pd.testing.assert_frame_equal(lp.read_results(tmp_path), rows)
