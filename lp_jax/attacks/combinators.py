@@ -14,6 +14,7 @@ from lp_jax import surrogates
 from lp_jax.attacks.task import Attack, Poison, Task, as_poison
 from lp_jax.errors import InputError, require_share
 from lp_jax.graph import Graph
+from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason, first, unless
 from lp_jax.registry import as_attack
 
@@ -65,7 +66,7 @@ def surrogate_accuracy(surrogate: surrogates.Surrogate) -> Score:
     """A score for `strongest`: the surrogate's accuracy against the attacker's belief."""
 
     @jax.jit
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def score(key: PRNGKeyArray, graph: Graph, task: Task, candidates: Int[Array, "candidates pool"]) -> Array:
         side_by_side = jnp.moveaxis(jax.vmap(task.one_hot)(candidates), 0, 1).reshape(len(task.labels), -1)
         scores = surrogates.influence(surrogate, graph, task.view).apply(side_by_side)

@@ -1,6 +1,5 @@
 """Linear surrogate attacks: the exact minimum of ⟨QH, Y_u⟩ over labels H within k changes of Y_l."""
 
-import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -10,12 +9,13 @@ from lp_jax.attacks.selection import cheapest_flips
 from lp_jax.attacks.targets import FORBIDDEN, TargetRule, allowed_tiers, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.graph import Graph
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates import Influence, Surrogate
 
 Q = Float[Array, "nodes pool"] | Influence
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def label_gradient(influence: Q, belief: Float[Array, "nodes classes"]) -> Float[Array, "pool classes"]:
     """G = QᵀY_u, so that the objective is ⟨H, G⟩. Q is an array or an operator."""
     return influence.transpose(belief) if isinstance(influence, Influence) else influence.T @ belief

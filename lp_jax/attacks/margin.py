@@ -14,6 +14,7 @@ from lp_jax.attacks.targets import FORBIDDEN, any_class
 from lp_jax.attacks.task import Attack, Poison, Task, compiled
 from lp_jax.errors import require_count, require_positive
 from lp_jax.graph import Graph, loop_on_cpu
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates import Influence, Surrogate
 
 # The objective is a mean over the targets, and this many estimate it well enough.
@@ -36,7 +37,7 @@ def _swaps(costs: Float[Array, "pool classes"], task: Task, budget: Array, count
     return labels[totals.argsort()[:count]]
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def frank_wolfe(
     key: PRNGKeyArray,
     influence: Q,

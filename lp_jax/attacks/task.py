@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Code, Reason, first, refuse, unless
 from lp_jax.victims import Victim
 
@@ -110,7 +111,7 @@ class Aimed:
 
 def compiled(function: Attack) -> Attack:
     """Decorate a traceable attack: check its arguments, compile it in full precision, and make it cheap to `vmap`."""
-    looped = loop_on_cpu(jax.default_matmul_precision("highest")(function))
+    looped = loop_on_cpu(full_precision(function))
 
     @jax.jit
     def fast(key: PRNGKeyArray, graph: Graph, task: Task, budget: Int[Array, ""], foreign: Code) -> Any:

@@ -13,13 +13,13 @@ from jax.extend.core import Jaxpr
 from jax.lax import platform_dependent
 
 from lp_jax.graph.memory import device_memory
+from lp_jax.graph.precision import Function
 from lp_jax.graph.programs import hoist, peak_bytes, run, trace
 
 # One batch may take a device's memory divided by this.
 BATCH_SHARE = 8
 
 Tree = TypeVar("Tree")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def take(tree: Tree, index: Any) -> Tree:

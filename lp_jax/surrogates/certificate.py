@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
+from lp_jax.graph.precision import full_precision
+
 
 @functools.partial(jax.jit, static_argnames="classes")
-@jax.default_matmul_precision("highest")
+@full_precision
 def certify(
     influence: Float[Array, "nodes pool"],
     labels: Int[Array, "pool"],

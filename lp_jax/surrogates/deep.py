@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, dense
 from lp_jax.graph.memory import require_memory
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates.blocks import by_blocks, gram, indicators
 from lp_jax.surrogates.operators import Surrogate
 from lp_jax.surrogates.tangents import input_kernel, stax
@@ -29,7 +30,7 @@ def deep_kernel(layers: int, activation: Any) -> Surrogate:
     """The neural tangent kernel of a GCN with that many layers and no biases, for a `stax` activation."""
     hidden, last = stax.serial(stax.Dense(1), activation)[2], stax.Dense(1)[2]
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def kernel(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
         _require_squares(graph)
 
@@ -52,7 +53,7 @@ def network_kernel(network: Any) -> Surrogate:
     if not (isinstance(network, tuple) and len(network) == 3 and callable(network[2])):
         raise InputError("network must be what stax.serial returns, made with lp.surrogates.stax.")
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def kernel(graph: Graph, view: View) -> Float[Array, "nodes pool"]:
         _require_squares(graph)
         pattern = dense(graph.adjacency)[None]

@@ -8,6 +8,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from lp_jax.graph import Chain, Graph, Sparse, View, dense
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates.blocks import by_blocks, gram, indicators, propagate_to, spread_out, times
 from lp_jax.surrogates.operators import ALL, Implicit, Influence, Rows
 from lp_jax.surrogates.tangents import input_kernel, stax
@@ -18,15 +19,15 @@ class _SGC(Influence):
 
     graph: Graph
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
         return gram(self.graph, spread_out(self.graph, self.pool, labels), hops=2)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
         return gram(self.graph, scores, hops=2)[self.pool]
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
         graph = self.graph
         if isinstance(graph.features, Sparse):
@@ -63,18 +64,18 @@ class _NTK(Influence):
         own = smoothed[self.near]
         return lambda nodes: self._mlp(own @ smoothed[nodes].T, self.near, nodes)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
         return self.graph.adjacency @ times(self._columns, self.near, self.view.readout.T @ labels)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
         spread = self.graph.adjacency @ scores
         if isinstance(self.graph.features, Sparse):
             return self.view.readout @ by_blocks(lambda nodes: spread.T @ self._columns(nodes), self.near).T
         return self.view.readout @ times(self._transposed_columns(), jnp.arange(self.graph.nodes), spread)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
         graph, readout = self.graph, self.view.readout
         if isinstance(graph.features, Sparse):
@@ -90,7 +91,7 @@ class _NTK(Influence):
             inner = inner_rows(jnp.arange(graph.nodes))
         return by_blocks(lambda places: (graph.adjacency @ inner[:, places])[nodes], jnp.arange(len(self.pool)))
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def square(self) -> Float[Array, "pool pool"]:
         own, readout, size = self.view.smoothed, self.view.readout, len(self.near)
 

@@ -4,12 +4,12 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
 from lp_jax.graph import Graph, View
+from lp_jax.graph.precision import full_precision
 
 Rows = Int[Array, "rows"] | slice
 ALL = slice(None)
@@ -43,7 +43,7 @@ class Influence(struct.PyTreeNode):
         """Q[pool], which is often much cheaper than other rows."""
         return self.rows(self.pool)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def fitted(self, labels: Float[Array, "pool width"]) -> Float[Array, "pool width"]:
         """(QH)[pool]."""
         return self.square() @ labels
@@ -54,11 +54,11 @@ class Stored(Influence):
 
     matrix: Float[Array, "nodes pool"]
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
         return self.matrix @ labels
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
         return self.matrix.T @ scores
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 from lp_jax.errors import require_count, require_positive, require_share
 from lp_jax.graph import Graph, Sparse, View, dense
 from lp_jax.graph.memory import require_memory
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates.blocks import BLOCK, by_blocks, indicators, spread_out
 from lp_jax.surrogates.operators import ALL, Implicit, Influence, Rows, Surrogate
 
@@ -26,7 +27,7 @@ def require_similarity(graph: Graph) -> None:
     )
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def harmonic_influence(
     graph: Graph, view: View, members: Bool[Array, "nodes"], gamma: ArrayLike
 ) -> Float[Array, "nodes pool"]:

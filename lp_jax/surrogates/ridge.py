@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 from jax.typing import ArrayLike
@@ -11,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from lp_jax.errors import InputError, require_count, require_name, require_positive
 from lp_jax.graph import Chain, Graph, View, dense
 from lp_jax.graph.memory import require_memory
+from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import refuse
 from lp_jax.surrogates.deep import deep_kernel, network_kernel
 from lp_jax.surrogates.kernels import sgc_kernel, two_layer_kernel
@@ -20,7 +20,7 @@ from lp_jax.surrogates.tangents import stax
 ACTIVATIONS = {"relu": stax.Relu, "erf": stax.Erf, "gelu": stax.Gelu, "abs": stax.Abs, "linear": stax.Identity}
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def ridge_influence(
     columns: Float[Array, "nodes pool"],
     pool: Int[Array, "pool"],
@@ -32,7 +32,7 @@ def ridge_influence(
     return columns @ ridge_inverse(columns[pool], training, ridge, relative)
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def ridge_inverse(
     square: Float[Array, "pool pool"], training: Bool[Array, "pool"], ridge: ArrayLike, relative: bool = False
 ) -> Float[Array, "pool pool"]:
@@ -49,19 +49,19 @@ class _Ridge(Influence):
     own: Float[Array, "pool pool"]
     inverse: Float[Array, "pool pool"]
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
         return self.kernel.apply(self.inverse @ labels)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
         return self.inverse.T @ self.kernel.transpose(scores)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
         return self.kernel.rows(nodes) @ self.inverse
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def square(self) -> Float[Array, "pool pool"]:
         return self.own @ self.inverse
 
@@ -92,21 +92,21 @@ class _PrimalSGC(Influence):
     own: Float[Array, "pool features"]
     solved: Float[Array, "features pool"]
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def apply(self, labels: Float[Array, "pool width"]) -> Float[Array, "nodes width"]:
         return self.graph.adjacency @ (self.graph.smoothed @ (self.solved @ labels))
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def transpose(self, scores: Float[Array, "nodes width"]) -> Float[Array, "pool width"]:
         return self.solved.T @ self.graph.smoothed.transpose(self.graph.adjacency @ scores)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def rows(self, nodes: Rows = ALL) -> Float[Array, "rows pool"]:
         smoothed = self.graph.adjacency @ (self.graph.adjacency @ dense(self.graph.features))
         require_memory(4 * len(smoothed[nodes]) * len(self.pool), "This surrogate, as an array,", "Use a smaller pool.")
         return smoothed[nodes] @ self.solved
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def fitted(self, labels: Float[Array, "pool width"]) -> Float[Array, "pool width"]:
         return self.own @ (self.solved @ labels)
 
@@ -115,10 +115,11 @@ def sgc(ridge: ArrayLike = 0.1, relative: bool = True) -> Implicit:
     """Ridge regression on X̂ = Â²X. It solves the smaller of the pool's system and the features'."""
     dual = kernel_ridge(sgc_kernel, ridge, relative)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def operator(graph: Graph, view: View) -> Influence:
         if (width := graph.features.shape[1]) >= view.pool.shape[-1]:
             return dual.operator(graph, view)
+        require_memory(4 * 4 * width * (len(view.near) + width), "Ridge regression on Â²X", "Use fewer features.")
         foreign, near = refuse(view.check(graph), "The surrogate"), view.smoothed
         own = view.readout @ (near.left @ dense(near.right) if isinstance(near, Chain) else near)
         fitted = (own * view.training[:, None]).T

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from lp_jax.graph import Graph, Matrix, dense
+from lp_jax.graph.precision import full_precision
 from lp_jax.graph.sparse import map_entries
 from lp_jax.surrogates.propagation import diffuse
 
@@ -33,7 +34,7 @@ def _leading(features: Matrix, width: int) -> Float[Array, "nodes width"]:
 
 
 @jax.jit
-@jax.default_matmul_precision("highest")
+@full_precision
 def embed(graph: Graph, teleport: float) -> Float[Array, "nodes rank"]:
     """The principal components of PageRank-diffused TF-IDF features, as unit rows."""
     rank = max(24, 3 * graph.classes)  # enough to tell the classes apart, and too few to fit single labels

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import require_positive, require_share
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.precision import full_precision
 from lp_jax.surrogates.ridge import ridge_inverse
 from lp_jax.victims.embedding import TELEPORT, embed
 from lp_jax.victims.victim import Config, Fit, Victim, validating
@@ -45,7 +46,7 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
         half = len(mask) // 2 + graph.classes  # a fold, which then costs a quarter
         return jax.lax.cond(mask.sum() <= half, lambda: within(half), lambda: within(len(mask)))
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def fit(
         key: PRNGKeyArray,
         graph: Graph,
@@ -59,13 +60,13 @@ def _embedded_ridge(kernel: Callable[[Array], Array], penalty: float, teleport: 
         right = (columns(graph, view, view.pool) @ params).argmax(1) == labels
         return Fit(params, (right & validating(view, train_mask)).sum(dtype=jnp.int32), jnp.int32(1))
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def predict(graph: Graph, view: View, params: Array, config: Config) -> Array:
         return columns(graph, view, slice(None)) @ params
 
+    @full_precision
     def linearise(key: PRNGKeyArray, graph: Graph, view: View, mask: Bool[Array, "pool"], config: Config) -> Array:
-        with jax.default_matmul_precision("highest"):
-            return predict(graph, view, dual(graph, view, mask), config)
+        return predict(graph, view, dual(graph, view, mask), config)
 
     return Victim(
         fit=loop_on_cpu(fit),

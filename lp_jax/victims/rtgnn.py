@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
 from lp_jax.graph import Graph, Sparse, View, loop_on_cpu
+from lp_jax.graph.precision import full_precision
 from lp_jax.graph.product import inner_products
 from lp_jax.graph.sparse import from_lists, map_entries
 from lp_jax.models.layers import drop_if, multiply
@@ -159,13 +160,13 @@ def rtgnn(epochs: int = 200) -> Victim:
     """
     stopping = Stopping(epochs, window=epochs)
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def predict(graph: Graph, view: View, kept: PyTree, config: Config) -> Float[Array, "nodes classes"]:
         return jnp.exp(Network(graph.classes, 0.0).apply(kept[0], graph, candidates(graph, *kept[1:]), False)[0]).mean(
             1
         )
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def fit(
         key: PRNGKeyArray,
         graph: Graph,

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax.errors import require_count
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.precision import full_precision
 from lp_jax.graph.programs import without_repeats
 from lp_jax.models.training import adam, descend
 from lp_jax.victims.victim import Config, Fit, FitFunction, ObjectiveFunction, Predict, validating
@@ -88,7 +89,7 @@ def minimise(
 ) -> FitFunction:
     """The `fit` of a victim that trains on its objective."""
 
-    @jax.default_matmul_precision("highest")
+    @full_precision
     def fit(
         key: PRNGKeyArray,
         graph: Graph,

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, stack, take
+from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Code, Reason, first, refuse, unless
 from lp_jax.registry import as_victim
 from lp_jax.victims.preparation import make_ready
@@ -53,7 +54,7 @@ class Trials(struct.PyTreeNode):
     indices: Int[Array, "trials"]
 
 
-@jax.default_matmul_precision("highest")
+@full_precision
 def fit_trial(fit: FitFunction, graph: Graph, view: View, labels: Int[Array, "pool"], trial: Trials) -> Fit:
     """One trial's fit, on a view that is divided as its fold is."""
     return fit(trial.keys, graph, view.replace(validation=~trial.train_masks), labels, trial.train_masks, trial.configs)
@@ -129,7 +130,7 @@ def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "p
 
 
 @functools.partial(jax.jit, static_argnames=("victim", "folds"))
-@jax.default_matmul_precision("highest")
+@full_precision
 def _choose(
     victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, fits: Fit, unready: Code, folds: int
 ) -> Tuned:

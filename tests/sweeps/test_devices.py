@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -137,6 +138,14 @@ def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, m
     rows = lp.evaluate(data, [], protocol=TINY, pool_size=30, batched=True)
     assert sizes == [(1, 1), (1, 1)]
     pd.testing.assert_frame_equal(rows, plain[:2], atol=0.8)
+
+
+def test_every_built_in_can_be_sent_to_a_worker():
+    cloudpickle = pytest.importorskip("cloudpickle", reason="needs the optional group: pip install '.[dask]'")
+    attacks = [registry.as_attack(name, "robust" if name == "adaptive" else "gat") for name in registry.ATTACKS]
+    assert all(map(callable, pickle.loads(cloudpickle.dumps(attacks))))
+    victims = list(map(registry.as_victim, registry.VICTIMS))
+    assert [own.grid for own in pickle.loads(cloudpickle.dumps(victims))] == [own.grid for own in victims]
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path, caplog, monkeypatch):
