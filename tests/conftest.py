@@ -1,5 +1,9 @@
+import gc
 import os
 import tempfile
+
+# The workers already fill the cores, and idle threads of NumPy or PyTorch would spin against them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import jax
 import pytest
@@ -7,18 +11,17 @@ from hypothesis import settings
 
 import lp_jax as lp
 
-# Compiling is most of the tests' time, so they ask for quick code generation. XLA reads this at the first computation,
-# and stops at a flag that it does not know.
-QUICK_XLA = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitters=false" * (
-    jax.__version_info__ < (0, 11)
-)
-os.environ.setdefault("XLA_FLAGS", QUICK_XLA)
+gc.set_threshold(100_000, 50, 100)  # tracing makes many objects, and few cycles
 
-# Many tests compile the same programs, also in other workers and in commands that they start.
+# Compiling is most of the tests' time, so they ask for quick code generation, and keep what they compile for the other
+# workers and for the commands that they start. XLA stops at a flag that it does not know.
 if "PYTEST_XDIST_WORKER" not in os.environ:
-    _compiled = tempfile.TemporaryDirectory()
+    older_emitters = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + older_emitters)
+    compiled = tempfile.TemporaryDirectory()
     for name, value in {
-        "jax_compilation_cache_dir": _compiled.name,
+        "jax_disable_most_optimizations": True,
+        "jax_compilation_cache_dir": compiled.name,
         "jax_persistent_cache_min_compile_time_secs": 0,
     }.items():
         jax.config.update(name, value)
@@ -52,7 +55,15 @@ def task(tasks):
 
 
 @pytest.fixture
-def real():
+def optimised():
+    """For a test that computes more than it compiles."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
+def real(optimised):
     if not os.environ.get("LP_JAX_DATA"):
         pytest.skip("needs the real graphs: set LP_JAX_DATA to their folder")
     return lp.load

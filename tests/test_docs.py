@@ -15,7 +15,9 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name in ("README.md", "tutorial.md"):
+        request.getfixturevalue("optimised")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):

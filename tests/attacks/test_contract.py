@@ -12,7 +12,7 @@ from reference import KEY, check_revision, in_float64
 import lp_jax as lp
 from lp_jax import registry
 
-NAMES = list(registry.ATTACKS)
+NAMES = [name + ":steps=10" * name.startswith("meta") for name in registry.ATTACKS]
 
 
 @functools.cache
@@ -38,7 +38,10 @@ def test_contract(name, data, tasks, compilations):
     for poison, task, budget in zip(poisons, each, budgets, strict=True):
         labels = lp.check_poison(name, poison, task.labels, task.flippable, cap or budget, task.classes)
         assert poison.flips == (labels != task.labels).sum() and (poison.flips > 0) == (budget > 0)
-    check_revision("attack " + registry.lookup("attack", name).version, [poison.labels for poison in poisons])
+    outputs = [poison.labels for poison in poisons]
+    if ":" in name:  # the default of the setting that is shortened here is guarded too
+        outputs.append(registry.settings(name.partition(":")[0]))
+    check_revision("attack " + registry.lookup("attack", name).version, outputs)
     plain = getattr(attack, "__wrapped__", attack)
     np.testing.assert_array_equal(plain(*calls[1]).labels, poisons[1].labels)  # eagerly
     # The compiled loop that a CPU runs, and the true batch that an accelerator runs.

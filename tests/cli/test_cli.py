@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-QUICK = ["--protocol", "quick", "--splits", 2, "--pool-size", 40]
+QUICK = ["--protocol=quick", "--victim=gcn:epochs=8", "--splits", 2, "--pool-size", 40]
 
 
 def test_run_prints_the_table_of_its_csv_and_a_poison_file_gives_the_same(cli, tmp_path):

@@ -1,5 +1,6 @@
 """Columns on very different scales, ids among the features, labels that are no classes, and being told of it all."""
 
+import functools
 import types
 
 import numpy as np
@@ -29,12 +30,13 @@ AWKWARD = {
 }
 
 
+@functools.cache
 def accuracy(data):
     return lp.evaluate(data, [], protocol=lp.Protocol("p", 3, 1, 2))["accuracy"].mean()
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_columns_on_other_scales_train_as_well_as_clean_ones(name):
+def test_columns_on_other_scales_train_as_well_as_clean_ones(name, optimised):
     assert accuracy(lp.from_arrays(EDGES, AWKWARD[name], CLEAN.labels)) > accuracy(CLEAN) - 3 > 85
 
 

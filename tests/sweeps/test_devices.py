@@ -115,7 +115,7 @@ def test_the_check_finds_a_routine_of_the_cpu_and_a_host_callback():
 
 
 SWEEP = (
-    "lp.evaluate(lp.synthetic(160, 3, 60, words=6, signal=0.4, seed=1), 'rnd', 6, "
+    "lp.evaluate(lp.synthetic(160, 3, 60, words=6, signal=0.4, seed=1), ['rnd', 'sgc-bin'], [3, 6], 'gcn:epochs=20', "
     "protocol=lp.Protocol('tiny', 5, 2, 2), pool_size=30, **more)"
 )
 
@@ -135,7 +135,7 @@ def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, m
     sizes, batch = [], runners.run_batch
     monkeypatch.setattr(runners, "device_memory", lambda: 1)
     monkeypatch.setattr(runners, "run_batch", lambda *a: sizes.append((a[1], len(a[-1].labels))) or batch(*a))
-    rows = lp.evaluate(data, [], protocol=TINY, pool_size=30, batched=True)
+    rows = lp.evaluate(data, [], victims="gcn:epochs=20", protocol=TINY, pool_size=30, batched=True)
     assert sizes == [(1, 1), (1, 1)]
     pd.testing.assert_frame_equal(rows, plain[:2], atol=0.8)
 
@@ -176,7 +176,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path, c
             for worker in workers:
                 worker.kill()
                 worker.wait()
-    assert killed.is_set() and len(list(tmp_path.glob("victims/*"))) == 10
+    assert killed.is_set() and len(list(tmp_path.glob("victims/*"))) == 25
     assert {json.loads(file.read_text())["made_by"]["device"] for file in tmp_path.glob("[pv][oi]*/*")} == {"cpu"}
     pd.testing.assert_frame_equal(rows, plain, atol=0.8)
     pd.testing.assert_frame_equal(lp.read_results(tmp_path), rows)

@@ -21,7 +21,21 @@ from lp_jax.sweeps import runners
 
 # A test run in the background ignores Ctrl-C, and its children would inherit that.
 MAIN = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import lp_jax.__main__"
-COMMAND = [sys.executable, "-c", MAIN, "run", "--protocol", "quick", "--pool-size", "40", "--attack", "rnd"]
+SHORT = "gcn:epochs=8"
+COMMAND = [
+    sys.executable,
+    "-c",
+    MAIN,
+    "run",
+    "--victim",
+    SHORT,
+    "--protocol",
+    "quick",
+    "--pool-size",
+    "40",
+    "--attack",
+    "rnd",
+]
 BUDGETS = ["--budget=4", "--budget=8", "--budget=12"]
 
 
@@ -41,7 +55,7 @@ def units(folder):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
-    lp.evaluate(lp.synthetic(), "rnd", [4, 8, 12], protocol="quick", pool_size=40, out=folder)
+    lp.evaluate(lp.synthetic(), "rnd", [4, 8, 12], SHORT, protocol="quick", pool_size=40, out=folder)
     return (folder / "results.csv").read_text()
 
 
@@ -55,7 +69,7 @@ def test_a_killed_sweep_resumes(tmp_path, unbroken):
         assert "Traceback" not in process.communicate()[1] and process.returncode != 0
         finished = units(tmp_path) | finished
     assert 4 <= len(finished) < 12
-    lp.evaluate(lp.synthetic(), "rnd", [4, 8, 12], protocol="quick", pool_size=40, out=tmp_path)
+    lp.evaluate(lp.synthetic(), "rnd", [4, 8, 12], SHORT, protocol="quick", pool_size=40, out=tmp_path)
     assert (tmp_path / "results.csv").read_text() == unbroken
     assert finished.items() <= units(tmp_path).items(), "finished work was done again"
 

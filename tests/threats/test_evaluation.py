@@ -84,7 +84,9 @@ def test_a_victim_sees_neither_test_labels_nor_clean_labels(data, monkeypatch):
 
 
 def test_threads_and_batches_agree(data):
-    threads, batches = (lp.evaluate(data, "sgc-bin", "20%", batched=flag, **SMALL) for flag in (False, True))
+    threads, batches = (
+        lp.evaluate(data, "sgc-bin", "20%", "gcn:epochs=30", batched=flag, **SMALL) for flag in (False, True)
+    )
     pd.testing.assert_frame_equal(threads, batches, atol=0.8)
     assert threads["flips"].tolist() == [0, 0, 6, 6]
     clean, poisoned = threads["accuracy"][:2].mean(), threads["accuracy"][2:].mean()
