@@ -1,5 +1,6 @@
 """The two-class baselines, LafAK and LP, which learn a flip probability for each label."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -109,4 +110,4 @@ def lp(steps: int = 1500, rate: float = 1e-6, gamma: float = 0.1) -> Attack:
     def loss(predicted: Array, belief: Array, chances: Array) -> Array:
         return -0.5 * (abs(belief) * (predicted - belief) ** 2).sum() + 0.005 * (chances**2).sum()
 
-    return _pairwise(lambda *arguments: harmonic_influence(*arguments, gamma=gamma), loss, (10,), 0.2, steps, rate)
+    return _pairwise(functools.partial(harmonic_influence, gamma=gamma), loss, (10,), 0.2, steps, rate)

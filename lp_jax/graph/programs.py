@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import Jaxpr, Var
+from jax.extend.core import DropVar, Jaxpr, Var
 
 
 def _variables(atoms: Sequence[Any]) -> list[Var]:
@@ -48,7 +48,7 @@ def without_repeats(function: Callable[..., Any], *arguments: Any) -> Any:
             same |= zip(step.outvars, seen[key], strict=True)
         else:
             steps.append(step)
-            if not any(isinstance(out, jax.core.DropVar) for out in step.outvars):
+            if not any(isinstance(out, DropVar) for out in step.outvars):
                 seen[key] = step.outvars
     return jax.tree.unflatten(structure, run(_with(program, eqns=steps, outvars=renamed(program.outvars)), *inputs))
 
