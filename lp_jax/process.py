@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from pathlib import Path
 
 import platformdirs
@@ -22,12 +21,15 @@ def share_gpus() -> None:
 
 def keep_compiled_programs() -> None:
     """Keep the most recently used programs for later commands. It must precede the import of JAX."""
-    if {"JAX_COMPILATION_CACHE_DIR", "JAX_ENABLE_COMPILATION_CACHE"} & set(os.environ):
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # On Intel processors XLA logs a long false alarm for each program that it loads (jax-ml/jax#38445).
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ or os.environ.get("JAX_ENABLE_COMPILATION_CACHE") in ("false", "0"):
         return
     folder = cache_folder() / "compiled"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)  # these files are run, so they must be the user's alone
+        folder.chmod(folder.stat().st_mode & 0o700)  # these files are run, so they must be the user's alone
     except OSError as error:
         logging.getLogger("lp_jax").warning(
             "Compiled programs are not kept (%s). Set JAX_COMPILATION_CACHE_DIR to a folder of your own.", error
@@ -35,8 +37,3 @@ def keep_compiled_programs() -> None:
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # On Intel processors XLA logs a long false alarm for each program that it loads (jax-ml/jax#38445).
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # A damaged or locked entry costs only its compilation.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

@@ -1,7 +1,9 @@
 """Printing: results to standard output, progress and messages to standard error."""
 
 import contextlib
+import functools
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -38,9 +40,20 @@ def messages() -> Iterator[None]:
     """Say at once, and plainly, what the library logs or warns of: a cell that has failed, a graph that was tidied."""
     logger, handler = logging.getLogger("lp_jax"), _Messages()
     logger.addHandler(handler)
+    once = functools.cache(say)
+
+    def warn(message: object, *_: object) -> None:
+        if "persistent compilation cache" in str(message):  # JAX says this for every program
+            folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+            once(
+                f"Some programs are compiled again, because {folder} is damaged, locked or read-only. You may delete it."
+            )
+        else:
+            say(message)
+
     try:
         with warnings.catch_warnings(action="always", category=TidyWarning):
-            warnings.showwarning = lambda message, *_: say(message)  # type: ignore[assignment]
+            warnings.showwarning = warn  # type: ignore[assignment]
             yield
     finally:
         logger.removeHandler(handler)

@@ -53,6 +53,8 @@ def _looped(function: Callable[..., Any], *arguments: Any) -> Any:
 
     @call.def_vmap
     def rule(_size: int, batched: Sequence[bool], *inputs: jax.Array) -> tuple[Any, Any]:
+        if not any(batched):  # as under `jacfwd`, where only the tangents are
+            return run(program, *inputs), [False] * len(program.outvars)
         results = _looped(functools.partial(_map, program, batched), *inputs)  # and so again under an outer `vmap`
         return results, [True] * len(results)
 
@@ -64,7 +66,7 @@ def loop_on_cpu(function: Function) -> Function:
 
     One attack or fit stays in a core's cache and stops when it is done; a batch of them does neither, and
     multiplies the memory. What the whole batch has in common, such as a surrogate for several budgets, is computed
-    once. Arguments are positional.
+    once. Arguments are positional, and there is no reverse-mode derivative.
     """
 
     @functools.wraps(function)

@@ -68,14 +68,17 @@ def _part(work: Work, graph: Graph, job: Any) -> Any:
 class _Room:
     """How many parts of a work fit in memory at once, from the compiler's account of a single one."""
 
-    def __init__(self, memory: int) -> None:
-        self.memory, self.lock = memory, threading.Lock()
+    def __init__(self, memory: int, batched: bool = False) -> None:
+        self.memory, self.batched, self.lock = memory, batched, threading.Lock()
         self.known: dict[Any, int] = {}
 
     def __call__(self, work: Work, graph: Graph, job: Any) -> int:
         with self.lock:
             if (key := (work, shape_of((graph, job)))) not in self.known:
-                usage: Any = _part.lower(work, graph, job).compile().memory_analysis()
+                program = _part.lower(work, graph, job)
+                # On a CPU, a batch of LAPACK calls waits for XLA's threads on one of them: two at once can deadlock.
+                single = self.batched and "@lapack" in program.as_text()
+                usage: Any = None if single else program.compile().memory_analysis()
                 needed = self.memory if usage is None else usage.temp_size_in_bytes + usage.output_size_in_bytes
                 # Under `vmap` a loop keeps its old state beside the new one; and the graph needs room too.
                 self.known[key] = max(1, self.memory // (3 * max(needed, 1)))
@@ -150,7 +153,7 @@ class Batches:
     def __init__(self) -> None:
         devices = jax.local_devices()
         self.mesh = Mesh(np.array(devices), ("splits",))
-        self.room = _Room(device_memory() // (len(devices) if devices[0].platform == "cpu" else 1))
+        self.room = _Room(device_memory() // (len(devices) if devices[0].platform == "cpu" else 1), batched=True)
 
     def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
         if not work.traceable:

@@ -23,7 +23,7 @@ def test_a_second_command_compiles_nothing_but_what_is_damaged(tmp_path):
     damaged.write_bytes(damaged.read_bytes()[:100])
     messages = command(tmp_path, tmp_path / "b.json", JAX_EXPLAIN_CACHE_MISSES="1")
     assert messages.count("PERSISTENT COMPILATION CACHE MISS for 'jit__part'") == messages.count("PERSISTENT C") > 0
-    assert "Error reading" not in messages and (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
+    assert messages.count("is damaged") == 1 and (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
 
 
 def test_a_cache_that_cannot_be_made_costs_one_message(tmp_path):

@@ -131,6 +131,13 @@ def test_four_devices_give_the_same_results(plain, tmp_path):
     pd.testing.assert_frame_equal(lp.read_results(tmp_path), plain, atol=0.8)
 
 
+def test_a_cpu_never_batches_lapack_calls(data, monkeypatch):
+    sizes, batch = [], runners.run_batch
+    monkeypatch.setattr(runners, "run_batch", lambda *a: sizes.append((a[1], len(a[-1].labels))) or batch(*a))
+    lp.evaluate(data, [], victims="ridge", protocol=TINY, pool_size=30, batched=True)
+    assert sizes == [(1, 1), (1, 1)]
+
+
 def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, monkeypatch):
     sizes, batch = [], runners.run_batch
     monkeypatch.setattr(runners, "device_memory", lambda: 1)
