@@ -46,17 +46,21 @@ def floor(names: list[str]) -> None:
     header("Graph", "Epoch", "First layer's products", "The same, from one row", "Feature columns reached")
     for name in names or PAPER:
         data, victim = lp.load(name), lp.victims.gcn(stopping=lp.victims.Stopping(200, 200))
-        sweep = lp.plan(data, [], victims={"gcn": victim}, protocol=lp.Protocol("", 1, 1, 4 * CORES))
-        smoothed = lp.take(lp.draw_tasks(jax.random.key(0), data, 1), 0).view.smoothed
+        task, config = lp.take(lp.draw_tasks(jax.random.key(0), data, 1), 0), dict(victim.grid[0])
+        fit = jax.random.key(0), data.graph, task.view, task.labels, np.arange(len(task.labels)) % 2 == 0, config
+        smoothed = task.view.smoothed
 
         @jax.jit
         def products(inputs: Any) -> jax.Array:
-            step = jax.grad(lambda kernel: ((inputs @ kernel) ** 2).mean())
-            return jax.lax.fori_loop(0, 200, lambda _, now: now - step(now), jnp.ones((inputs.shape[1], 64)))
+            def there_and_back(_: jax.Array, kernel: jax.Array) -> jax.Array:
+                result, pull = jax.vjp(lambda own: lp.models.Linear(64, False).apply({"params": own}, inputs), kernel)
+                return pull(result)[0]
+
+            return jax.lax.fori_loop(0, 200, there_and_back, {"kernel": jnp.zeros((inputs.shape[1], 64))})
 
         cached = jax.tree.map(lambda leaf: 0 * leaf if leaf.ndim == 2 and leaf.dtype == "int32" else leaf, smoothed)
         reached = (lp.graph.to_scipy(getattr(smoothed, "right", smoothed)) != 0).sum(0) > 0
-        times = seconds(sweep.run, repeats=2) / 4, _on_each_core(products, smoothed), _on_each_core(products, cached)
+        times = _on_each_core(jax.jit(victim.fit), *fit), *(_on_each_core(products, own) for own in (smoothed, cached))
         row(name, *(1000 * own / 200 for own in times), f"{reached.mean():.0%}")
 
 
@@ -136,7 +140,7 @@ def wide(names: list[str]) -> None:
     header("Job", *(f"{name}: {way}" for name in names for way in ("first", "Python", "shell", "vmap")))
     for job in [*registry.ATTACKS, *registry.VICTIMS]:
         known = registry.settings(job)
-        job += ":epochs=30" * ("epochs" in known) + ":steps=5" * ("patience" in known)
+        job += ":epochs=10" * ("epochs" in known) + ":steps=3" * ("patience" in known)
         row(f"`{job}`", *(own for name in names for own in alone(_interfaces, name, job)))
     for job, inputs in ("loading", names), ("audit", names), ("report", ["small", "all"][: len(names)]):
         row(job, *(own for name in inputs for own in alone(_reading, name, job)))

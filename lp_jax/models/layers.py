@@ -21,12 +21,15 @@ def _matmul(inputs: Float[Array, "nodes inputs"], kernel: Float[Array, "inputs o
 
 
 def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Array) -> Array:
-    # The gradient is the transpose of this. XLA's fast CPU product cannot contract the rows of both factors,
-    # so the barriers make it transpose the thin one first.
-    barrier = jax.lax.optimization_barrier
-    return jax.lax.platform_dependent(
-        inputs, tangent, cpu=lambda inputs, tangent: barrier(barrier(tangent.T) @ inputs.T).T, default=jnp.matmul
-    )
+    def on_cpu(inputs: Array, tangent: Array) -> Array:
+        # The gradient is the transpose of this. XLA's fast product cannot contract the rows of both factors, so the
+        # barriers make it transpose one first: a thin one, or else the inputs, which is free where they are constant.
+        barrier = jax.lax.optimization_barrier
+        if tangent.shape[1] < 32:
+            return barrier(barrier(tangent.T) @ inputs.T).T
+        return (tangent.T @ barrier(inputs.T)).T
+
+    return jax.lax.platform_dependent(inputs, tangent, cpu=on_cpu, default=jnp.matmul)
 
 
 _matmul.defjvps(lambda tangent, _result, _inputs, kernel: tangent @ kernel, _kernel_tangent)
