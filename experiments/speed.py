@@ -53,7 +53,7 @@ def floor(names: list[str]) -> None:
         @jax.jit
         def products(inputs: Any) -> jax.Array:
             def there_and_back(_: jax.Array, kernel: jax.Array) -> jax.Array:
-                result, pull = jax.vjp(lambda own: lp.models.Linear(64, False).apply({"params": own}, inputs), kernel)
+                result, pull = jax.vjp(lambda p: lp.models.Linear(64, False).apply({"params": p}, inputs), kernel)
                 return pull(result)[0]
 
             return jax.lax.fori_loop(0, 200, there_and_back, {"kernel": jnp.zeros((inputs.shape[1], 64))})

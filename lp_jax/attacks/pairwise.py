@@ -66,7 +66,7 @@ def _pairwise(
         _, labels, ok = jax.lax.while_loop(
             lambda state: (state[0] < len(pairs)) & ((state[1] != task.labels).sum() < budget),
             attack_pair,
-            (jnp.int32(0), task.labels, jnp.bool_(True)),
+            attack_pair((jnp.int32(0), task.labels, jnp.bool_(True))),  # outside the loop, all budgets can share it
         )
         return task.poison(labels, ok)
 

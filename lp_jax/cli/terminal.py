@@ -45,9 +45,7 @@ def messages() -> Iterator[None]:
     def warn(message: object, *_: object) -> None:
         if "persistent compilation cache" in str(message):  # JAX says this for every program
             folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
-            once(
-                f"Some programs are compiled again, because {folder} is damaged, locked or read-only. You may delete it."
-            )
+            once(f"Some programs are compiled again: {folder} is damaged, locked or read-only. You may delete it.")
         else:
             say(message)
 
