@@ -20,7 +20,8 @@ from lp_jax.results import to_csv
 
 MAIN_BUDGETS, SMALL, LARGE = ["10%", "20%"], ["synthetic", "chameleon_filtered"], ["amazon_photo"]
 CERTIFIED, HEADLINE = ["vote", "robust", "ridge"], ["lafak", "ntk-bin", "margin"]
-MEDIUM = ["mlp", "diffusion", "cpgcn", "jknet", "clnode", "appnp"]
+FAST = ["mlp", "diffusion", "cpgcn", "jknet", "clnode"]
+MEDIUM = [*FAST, "appnp"]
 SLOW = [name for name in registry.VICTIMS if name not in [*CERTIFIED, "gcn", *MEDIUM]]
 
 # A protocol (or "floor"), a graph, a victim, attacks and budgets.
@@ -44,10 +45,10 @@ def jobs() -> Iterator[Job]:
     yield from victims(["gcn"], GRAPHS + SMALL)
     yield "standard", "synthetic", "gcn", ["rnd", "deg", "lafak", "sgc-bin", "meta-bin"], MAIN_BUDGETS
     yield from attacks(MAIN_BUDGETS, dense=False)
-    yield from victims(MEDIUM[:-1], GRAPHS)
+    yield from victims(FAST, GRAPHS)
     yield from (("standard", graph, "gcn", ["rnd", *HEADLINE], BUDGETS) for graph in GRAPHS)
     yield from attacks(BUDGETS, dense=True)
-    yield from victims(MEDIUM[-1:], GRAPHS)
+    yield from victims(["appnp"], GRAPHS)
     yield from victims(["gcn"], LARGE)
     yield from attacks(BUDGETS, dense=False)
     yield from victims(MEDIUM, SMALL)

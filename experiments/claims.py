@@ -77,8 +77,11 @@ def largest(rows: pd.DataFrame) -> Line:
     rows, leads = select(rows, dataset=GRAPHS, victim=None), []
     for _, cell in rows.groupby(["protocol", "dataset", "victim", "k"]):
         table = cell.pivot(index="split", columns="attack", values="accuracy")
-        for attack in table.filter({*LINEAR, *META, *largest_lead.ATTACKS}) if "lafak" in table else ():
-            leads += [own] if len(own := (table["lafak"] - table[attack]).dropna()) >= 5 else []
+        if "lafak" not in table:
+            continue
+        for attack in table.filter({*LINEAR, *META, *largest_lead.ATTACKS}):
+            if len(lead := (table["lafak"] - table[attack]).dropna()) >= 5:
+                leads.append(lead)
     # The largest of many is biased upward, so a clear lead must hold for all cells at once (Bonferroni).
     found = [Difference(own.mean(), own.sem() * stats.t.isf(0.025 / len(leads), len(own) - 1)) for own in leads]
     ahead, behind = ([own for own in found if negative(own) == side] for side in (FAILS, HOLDS))

@@ -8,7 +8,7 @@ import pytest
 from reference import KEY
 
 import lp_jax as lp
-from lp_jax import registry
+from lp_jax import catalogue, registry
 from lp_jax.identity import digest
 
 ROOT = Path(__file__).parent.parent
@@ -55,7 +55,7 @@ def test_bad_settings_are_refused(name, message):
 
 
 def test_list_shows_the_settings_of_every_name(cli):
-    assert all(cli("list", name)[0] == 0 for name in registry.ENTRIES)
+    assert all(cli("list", name)[0] == 0 for name in catalogue.ENTRIES)
     assert all(word in cli("list", "gcn")[1] for word in ("hidden", "64", "loss", "tuned over 0.5, 0.3, 0.7"))
 
 

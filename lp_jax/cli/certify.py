@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import lp_jax as lp
-from lp_jax import registry
+from lp_jax import catalogue
 from lp_jax.cli.options import BUDGET, DATASET, Many, PoolSize, Seed, SplitKind, reads_a_graph
 from lp_jax.cli.terminal import progress_bar, say, show
 
@@ -16,7 +16,7 @@ def certify(
     dataset: Annotated[str, typer.Option(help=DATASET)],
     victim: Annotated[str, typer.Option(help="vote, robust, ridge, or a linear victim as file.py:name.")] = "vote",
     budget: Annotated[
-        Many, typer.Option(help=f"{BUDGET} May be repeated. [default: {registry.DEFAULT_BUDGET}]")
+        Many, typer.Option(help=f"{BUDGET} May be repeated. [default: {catalogue.DEFAULT_BUDGET}]")
     ] = None,
     splits: Annotated[int, typer.Option(help="How many of the splits of `run`.")] = 10,
     split: SplitKind = "random",
@@ -35,8 +35,8 @@ def certify(
     data = lp.load(dataset, **options)
     with progress_bar(data.name) as progress:
         rows = lp.certify(
-            data, victim, budget or registry.DEFAULT_BUDGET, splits=splits, split=split, pool_size=pool_size, seed=seed,
-            progress=progress,
+            data, victim, budget or catalogue.DEFAULT_BUDGET, splits=splits, split=split, pool_size=pool_size,
+            seed=seed, progress=progress,
         )  # fmt: skip
     if out is not None:
         write_atomically(out, to_csv(rows))

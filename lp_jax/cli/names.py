@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import lp_jax as lp
-from lp_jax import registry
+from lp_jax import catalogue
 from lp_jax.cli.terminal import print_list
 from lp_jax.datasets import named
 
@@ -21,15 +21,15 @@ def list_names(
 ) -> None:
     """Show the names of the datasets, attacks, victims and protocols, or the settings of one."""
     if name is not None:
-        settings = {setting: _shown(default) for setting, default in registry.settings(name).items()}
-        print(f"{name}: {registry.ENTRIES[name].about}")
+        settings = {setting: _shown(default) for setting, default in catalogue.settings(name).items()}
+        print(f"{name}: {catalogue.ENTRIES[name].about}")
         print_list(f"settings, as in {name}:setting=value,setting=value", settings or {"none": ""})
         return
     print_list("datasets", {"synthetic": "built in"} | {name: s.credit for name, s in named.SOURCES.items()})
-    suite = {"suite": f"the leaderboard's attacks: {', '.join(registry.SUITE)}"}
-    print_list("attacks", {name: entry.about for name, entry in registry.ATTACKS.items()} | suite)
-    print_list("victims", {name: entry.about for name, entry in registry.VICTIMS.items()} | {"best": registry.BEST})
-    print_list("strategies of re-checking", {name: entry.about for name, entry in registry.STRATEGIES.items()})
+    suite = {"suite": f"the leaderboard's attacks: {', '.join(catalogue.SUITE)}"}
+    print_list("attacks", {name: entry.about for name, entry in catalogue.ATTACKS.items()} | suite)
+    print_list("victims", {name: entry.about for name, entry in catalogue.VICTIMS.items()} | {"best": catalogue.BEST})
+    print_list("strategies of re-checking", {name: entry.about for name, entry in catalogue.STRATEGIES.items()})
     print_list(
         "protocols", {name: "{} splits, {} configurations, {} folds".format(*n) for name, n in lp.PRESETS.items()}
     )

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import lp_jax as lp
-from lp_jax.registry import STRATEGIES
+from lp_jax.catalogue import STRATEGIES
 
 DATASET = "A name from `lp-jax list`, or the path of your own graph."
 ATTACK = "A name from `lp-jax list`, which may have settings (NAME:setting=value,…), or file.py:function."

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import lp_jax as lp
-from lp_jax import registry
+from lp_jax import catalogue
 from lp_jax.cli.options import (
     ATTACK,
     BUDGET,
@@ -57,8 +57,8 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
 @reads_a_graph
 def run(
     dataset: Annotated[Many, typer.Option(help=f"{DATASET} [default: synthetic]")] = None,
-    attack: Annotated[Many, typer.Option(help=f"{ATTACK} [default: {', '.join(registry.DEFAULT_ATTACKS)}]")] = None,
-    budget: Annotated[Many, typer.Option(help=f"{BUDGET} [default: {registry.DEFAULT_BUDGET}]")] = None,
+    attack: Annotated[Many, typer.Option(help=f"{ATTACK} [default: {', '.join(catalogue.DEFAULT_ATTACKS)}]")] = None,
+    budget: Annotated[Many, typer.Option(help=f"{BUDGET} [default: {catalogue.DEFAULT_BUDGET}]")] = None,
     victim: Annotated[Many, typer.Option(help=f"{ATTACK} [default: gcn]")] = None,
     poison: Annotated[Many, typer.Option(help="A poison file to evaluate, on its own pools.")] = None,
     protocol: Annotated[str, typer.Option(help=f"One of {', '.join(lp.PRESETS)}.")] = "standard",
@@ -93,7 +93,7 @@ def run(
             require_agreement(file, data, budget or [], pool_size, knowledge, targets)
     sweeps = [
         lp.plan(
-            data, attack, budget or registry.DEFAULT_BUDGET, victim or "gcn", protocol=protocol, splits=splits,
+            data, attack, budget or catalogue.DEFAULT_BUDGET, victim or "gcn", protocol=protocol, splits=splits,
             threat=threat, seed=seed, poisons=poisons, out=out, scheduler=scheduler,
         )
         for data, poisons in graphs.items()

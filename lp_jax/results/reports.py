@@ -7,7 +7,7 @@ import pandas as pd
 
 from lp_jax.errors import InputError, require_name
 from lp_jax.files import to_csv
-from lp_jax.registry import SUITE
+from lp_jax.registry import attacks_by_name
 from lp_jax.results import by_victim, formats, tables
 from lp_jax.results.frame import CELL, SETTING, labelled, metric_column, typed
 from lp_jax.results.statistics import summarise
@@ -95,7 +95,7 @@ def report(
     """
     require_name("format", kind, KINDS)
     if attacks is not None and "suite" not in set(results["attack"]):
-        attacks = [own for name in _listed(attacks) for own in (SUITE if name == "suite" else [name])]
+        attacks = list(attacks_by_name(_listed(attacks)))
     wanted = {"dataset": datasets, "attack": attacks, "victim": victims, "budget": budgets}
     for column in where or ():
         require_name("column", column, list(results.columns))

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, ViewMaker
-from lp_jax.registry import Method
 from lp_jax.results.store import Record, Store
 from lp_jax.sweeps.reads import Reads
 from lp_jax.sweeps.runners import Runner, shape_of

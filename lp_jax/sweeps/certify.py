@@ -12,13 +12,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from lp_jax.assurance import certified_floor
 from lp_jax.assurance.floor import STEPS
+from lp_jax.catalogue import DEFAULT_BUDGET
 from lp_jax.datasets.loading import Source, as_dataset
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, ViewMaker, stack
 from lp_jax.graph.memory import device_memory, make_room_for_programs, require_memory
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason
-from lp_jax.registry import DEFAULT_BUDGET, resolve_victim
+from lp_jax.registry import resolve_victim
 from lp_jax.sweeps.plan import Budgets, listed_budgets
 from lp_jax.sweeps.run import Progress
 from lp_jax.sweeps.runners import cores

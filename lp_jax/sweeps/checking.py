@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Int
 
 from lp_jax.assurance import Recheck
+from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.identity import digest
 from lp_jax.reasons import Reason
-from lp_jax.registry import Method
 from lp_jax.threats.splits import Split
 from lp_jax.threats.tasks import make_recheck
 from lp_jax.threats.threat import Threat

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from lp_jax.catalogue import ENTRIES
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph
 from lp_jax.process import share_gpus
-from lp_jax.registry import ENTRIES
 from lp_jax.results.store import log
 from lp_jax.sweeps.runners import Done, Runner, choose_runner
 from lp_jax.sweeps.versions import REVISION

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from lp_jax import registry
+from lp_jax.catalogue import ATTACKS, ENTRIES, SUITE, VICTIMS, Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.datasets.loading import load
 from lp_jax.errors import InputError, require_count, require_name
-from lp_jax.registry import SUITE, Method
 from lp_jax.results.published import published, published_floors
 from lp_jax.results.ranking import Leaderboard, rank_attacks, rank_victims
 from lp_jax.sweeps.certify import certify, why_uncertified
@@ -30,7 +30,7 @@ _SETTING = {
 
 
 def _unrevised(rows: pd.DataFrame, kind: str) -> pd.DataFrame:
-    current = {name: f"{name} {entry.revision}" for name, entry in registry.ENTRIES.items()} | {"clean": ""}
+    current = {name: f"{name} {entry.revision}" for name, entry in ENTRIES.items()} | {"clean": ""}
     return rows[rows[kind].map(current) == rows[f"{kind}_version"]]
 
 
@@ -53,9 +53,7 @@ def _comparable() -> pd.DataFrame:
 
 def _require_own_names(methods: Mapping[str, Sequence[Method]]) -> None:
     for name, own in methods.items():
-        if name in registry.ENTRIES and [method.version for method in own] != [
-            f"{name} {registry.ENTRIES[name].revision}"
-        ]:
+        if name in ENTRIES and [method.version for method in own] != [f"{name} {ENTRIES[name].revision}"]:
             raise InputError(f"{name!r} is the name of a built-in on the leaderboard. Give yours another.")
 
 
@@ -133,9 +131,7 @@ def leaderboard(
     for methods in defenders, own:
         _require_own_names(methods)
     if against is not None:
-        require_name(
-            "victim or attack", against, [*dict.fromkeys([*registry.VICTIMS, *registry.ATTACKS, *defenders, *own])]
-        )
+        require_name("victim or attack", against, [*dict.fromkeys([*VICTIMS, *ATTACKS, *defenders, *own])])
 
     floors = _unrevised(published_floors(), "victim")
     floors = floors[floors["graph_hash"].isin(known["graph_hash"]) & (floors["split"] < splits)]
@@ -153,7 +149,7 @@ def leaderboard(
 
     rows, draws = pd.concat([known, *found]), len(names) * splits
     rows = rows[rows["budget"].isin(listed) | (rows["attack"] == "clean")].reset_index(drop=True)
-    yours = [name for name in [*defenders, *own] if name not in registry.ENTRIES]
+    yours = [name for name in [*defenders, *own] if name not in ENTRIES]
 
     def reference(kind: str, default: str) -> str:
         return next(name for name in [against or "", *yours, default] if name in set(rows[kind]) or name == default)
@@ -171,10 +167,8 @@ def leaderboard(
     if ranked.empty and strongest.empty:
         raise InputError(f"Nothing is published at {', '.join(listed)} on all of these graphs. Choose fewer, or 10%.")
     absent = {
-        "victim": [name for name in registry.VICTIMS if name not in set(ranked["victim"])],
-        "attack": [
-            name for name in registry.ATTACKS if name not in set(strongest["attack"][strongest["victim"] == "gcn"])
-        ],
+        "victim": [name for name in VICTIMS if name not in set(ranked["victim"])],
+        "attack": [name for name in ATTACKS if name not in set(strongest["attack"][strongest["victim"] == "gcn"])],
     }
     about = (
         f"{'Mean over ' * (len(names) > 1)}{', '.join(names)}; protocol standard (splits: {splits}); true labels; "

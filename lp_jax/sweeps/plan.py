@@ -11,21 +11,14 @@ import numpy as np
 import pandas as pd
 
 from lp_jax.attacks import Aimed, Attack
+from lp_jax.catalogue import DEFAULT_ATTACKS, DEFAULT_BUDGET, Method
 from lp_jax.datasets.dataset import Dataset, in_words
 from lp_jax.datasets.loading import Source, as_dataset
 from lp_jax.datasets.poison_file import PoisonSet, require_graph
 from lp_jax.errors import InputError
 from lp_jax.graph.memory import make_room_for_programs, require_memory
 from lp_jax.identity import digest
-from lp_jax.registry import (
-    DEFAULT_ATTACKS,
-    DEFAULT_BUDGET,
-    Method,
-    name_of,
-    resolve_attacks,
-    resolve_strategy,
-    resolve_victims,
-)
+from lp_jax.registry import name_of, resolve_attacks, resolve_strategy, resolve_victims
 from lp_jax.results.cells import CellFiles
 from lp_jax.results.store import Record, Store
 from lp_jax.surrogates.propagation import require_similarity

@@ -10,10 +10,10 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.graph.memory import make_room_for_programs
 from lp_jax.identity import own_line
-from lp_jax.registry import Method
 from lp_jax.results.cells import CellFiles
 from lp_jax.results.frame import COLUMNS, typed
 from lp_jax.results.store import Record, Store, log

@@ -13,11 +13,11 @@ from jaxtyping import Int
 
 from lp_jax.assurance import Recheck
 from lp_jax.attacks import Aimed, Attack, Task
+from lp_jax.catalogue import Method
 from lp_jax.errors import InputError
 from lp_jax.graph import take
 from lp_jax.identity import digest, own_functions
 from lp_jax.reasons import Reason
-from lp_jax.registry import Method
 from lp_jax.results.outcomes import parse_test
 from lp_jax.results.store import Record, pack, unpack
 from lp_jax.sweeps.bench import Bench, Order

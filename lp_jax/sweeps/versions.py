@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from lp_jax.catalogue import ENTRIES, Method
 from lp_jax.graph import Graph, View
 from lp_jax.graph.programs import inner_programs
 from lp_jax.identity import digest, own_functions
-from lp_jax.registry import ENTRIES, Method
 from lp_jax.results.store import Store, log
 from lp_jax.victims import Victim
 

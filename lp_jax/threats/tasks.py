@@ -11,11 +11,12 @@ from jaxtyping import Int, PRNGKeyArray
 from lp_jax.assurance import Recheck
 from lp_jax.attacks import Task
 from lp_jax.budgets import share_of
+from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.datasets.loading import Source, as_dataset
 from lp_jax.errors import InputError, require_name
 from lp_jax.graph import Graph, View, ViewMaker, make_graph, stack, to_scipy
-from lp_jax.registry import Method, resolve_strategy
+from lp_jax.registry import resolve_strategy
 from lp_jax.threats.splits import Split, draw_splits
 from lp_jax.threats.threat import KNOWLEDGE, Threat, resolve_threat
 
