@@ -2,6 +2,7 @@ site_name: lp-jax
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [wide.css]
 use_directory_urls: false
 exclude_docs: "*.py"
 hooks: [docs/generate.py]
@@ -14,6 +15,7 @@ plugins:
         python:
           options:
             show_root_heading: true
+            show_root_full_path: false
             show_source: false
             show_bases: false
             separate_signature: true

@@ -20,9 +20,7 @@ def _exported(file: Path) -> dict[str, str]:
 
 def _page(title: str, module: str, names: dict[str, str]) -> str:
     blocks = [f"# `{title}`", f"::: {module}\n    options: {{members: false, {PLAIN}}}"]
-    for name in sorted(names, key=str.lower):
-        blocks.append(f"::: {names[name]}\n    options: {{heading: {title}.{name}, toc_label: {name}}}")
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, *(f"::: {names[name]}" for name in sorted(names, key=str.lower))])
 
 
 def on_files(files: Files, config: Any) -> Files:
