@@ -10,9 +10,10 @@ import pytest
 from hypothesis import settings
 
 import lp_jax as lp
-from lp_jax.process import collect_rarely
+from lp_jax.process import collect_rarely, share_gpus
 
 collect_rarely()
+share_gpus()
 
 # Compiling is most of the tests' time, so they ask for quick code generation, and keep what they compile for the other
 # workers, for the commands that they start, and for the next run. XLA stops at a flag that it does not know.

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax.errors import require_count
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.loops import while_going
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.programs import without_repeats
 from lp_jax.models.training import adam, descend
@@ -124,7 +125,8 @@ def train(
     start = _Loop(
         jnp.int32(0), params, optimiser.init(params), (params, memory), jnp.int32(-1), recent, memory, jnp.bool_(True)
     )
-    end = jax.lax.while_loop(lambda loop: loop.going, advance, start)
+    repeat = while_going if stopping.window < stopping.epochs else jax.lax.while_loop
+    end = repeat(lambda loop: loop.going, advance, start)
     return Fit(end.best[0] if memory is None else end.best, end.best_correct, end.epoch - 1)
 
 

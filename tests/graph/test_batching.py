@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,7 @@ from reference import KEY
 
 import lp_jax as lp
 from lp_jax.graph import batching, loop_on_cpu
+from lp_jax.graph.loops import while_going
 from lp_jax.graph.programs import peak_bytes, without_repeats
 
 
@@ -82,3 +85,29 @@ def test_a_true_batch_of_100_seeds_fits_in_memory(name, accelerator):
 def test_take_does_not_clamp(tasks):
     with pytest.raises(IndexError):
         lp.take(tasks, 3)
+
+
+def collatz(repeat, start, factor, watch=lambda number: None):
+    def step(state):
+        watch(state[0])
+        return jnp.where(state[0] % 2, factor * state[0] + 1, state[0] // 2), state[1] + 1
+
+    return repeat(lambda state: state[0] > 1, step, (start, jnp.int32(0)))
+
+
+@pytest.mark.parametrize("size", [1, 5, 6, 27])
+def test_a_batch_whose_members_stop_at_different_times_equals_plain_loops(size):
+    starts, factors = jnp.arange(1, 2 * size + 1).reshape(2, size), jnp.resize(jnp.array([3, 1]), size)
+
+    def nest(repeat):
+        return jax.vmap(jax.vmap(functools.partial(collatz, repeat)), (0, None))(starts, factors)
+
+    np.testing.assert_array_equal(nest(while_going), nest(jax.lax.while_loop))
+
+
+def test_a_straggler_does_not_keep_the_whole_batch_running():
+    steps = []
+    watch = functools.partial(jax.debug.callback, steps.append)
+    taken = jax.vmap(lambda start: collatz(while_going, start, 3, watch)[1])(jnp.array([8] * 11 + [27]))
+    jax.effects_barrier()
+    assert taken.tolist() == [3] * 11 + [111] and len(steps) == 12 * 3 + 2 * 108
