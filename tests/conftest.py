@@ -14,6 +14,8 @@ from lp_jax.process import collect_rarely, share_gpus
 
 collect_rarely()
 share_gpus()
+# For the tests' own references on a GPU. That the library asks for it by itself is checked in test_devices.py.
+jax.config.update("jax_default_matmul_precision", "highest")
 
 # Compiling is most of the tests' time, so they ask for quick code generation, and keep what they compile for the other
 # workers, for the commands that they start, and for the next run. XLA stops at a flag that it does not know.

@@ -9,17 +9,23 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from lp_jax.graph import Chain, Matrix, Sparse
+from lp_jax.graph.precision import full_precision
 
 Input = TypeVar("Input", bound=Matrix)
 # A product with fewer multiplications than this needs no help.
 SMALL = 2**18
 
 
+# A derivative's rules are traced late, outside whatever set the precision.
+_exact = full_precision(jnp.matmul)
+
+
 @jax.custom_jvp
 def _matmul(inputs: Float[Array, "nodes inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
-    return inputs @ kernel
+    return _exact(inputs, kernel)
 
 
+@full_precision
 def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Array) -> Array:
     def on_cpu(inputs: Array, tangent: Array) -> Array:
         # The gradient is the transpose of this. XLA's fast product cannot contract the rows of both factors, so the
@@ -32,7 +38,7 @@ def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Arra
     return jax.lax.platform_dependent(inputs, tangent, cpu=on_cpu, default=jnp.matmul)
 
 
-_matmul.defjvps(lambda tangent, _result, _inputs, kernel: tangent @ kernel, _kernel_tangent)
+_matmul.defjvps(lambda tangent, _result, _inputs, kernel: _exact(tangent, kernel), _kernel_tangent)
 
 
 def multiply(inputs: Matrix | Chain, kernel: Float[Array, "inputs outputs"]) -> Float[Array, "nodes outputs"]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View
+from lp_jax.graph.precision import full_precision
 from lp_jax.models.layers import dropout
 
 
@@ -111,6 +112,7 @@ def _traced_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: A
     return drop(*args, **kwargs)
 
 
+@full_precision
 def apply(module: nn.Module, params: PyTree, graph: Graph | View, key: PRNGKeyArray | None = None) -> Any:
     """The module's output: in training mode if there is a key. Without one, any draws that it makes are fixed."""
     source = jax.random.key(0) if key is None else key

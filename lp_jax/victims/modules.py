@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View
+from lp_jax.graph.precision import full_precision
 from lp_jax.models.losses import Loss, as_loss, mean_loss
 from lp_jax.models.training import apply, apply_to_pool, configure, initialise
 from lp_jax.victims.linearisation import tangent_ridge
@@ -60,6 +61,7 @@ def from_module(
         raise InputError(f"hops must be zero or more, not {hops}.")
     each_loss = as_loss(loss)
 
+    @full_precision
     def objective(
         key: PRNGKeyArray,
         graph: Graph,
@@ -90,6 +92,7 @@ def from_module(
     def predict(graph: Graph, _view: View, params: PyTree, config: Config) -> Float[Array, "nodes classes"]:
         return apply(configure(module, classes=graph.classes, **config), params, graph)
 
+    @full_precision
     def linearise(
         key: PRNGKeyArray, graph: Graph, view: View, train_mask: Bool[Array, "pool"], config: Config
     ) -> Float[Array, "nodes pool"]:

@@ -28,7 +28,8 @@ from lp_jax.victims.cpgcn import Clustered
 
 def lowers(function, *arguments):
     """Lower it for both platforms, and let nothing there leave the device or lose precision."""
-    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text()
+    with jax.default_matmul_precision(None):
+        text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert not re.findall(r"@(\w*(?:callback|lapack)\w*)|(is_host_transfer = true)", text)
     assert "optimization_barrier" not in text
     assert all("precision = [HIGHEST, HIGHEST]" in line for line in re.findall(r"dot_general .*", text))
@@ -41,14 +42,24 @@ def test_attacks_lower_for_cuda_and_tpu(name, data, tasks):
 
 
 @pytest.mark.parametrize("name", registry.VICTIMS)
-def test_fits_lower_for_cuda_and_tpu(name, data, task):
+def test_victims_lower_for_cuda_and_tpu(name, data, task):
     victim = registry.as_victim(name)
     graph = Clustered.of(data.graph, communities=jnp.zeros(160, int)) if name == "cpgcn" else victim.prepare(data.graph)
 
-    def fit(key, graph, task):
-        return victim.fit(key, graph, task.view, task.labels, task.labels > 0, default_config(victim)).correct
+    def parts(key, graph, task):
+        view, mask, config = task.view, task.labels > 0, default_config(victim)
+        fit = victim.fit(key, graph, view, task.labels, mask, config)
+        found = [fit.correct, victim.predict(graph, view, fit.params, config)]
+        if victim.objective:
+            problem = victim.objective(key, graph, view, task.one_hot(task.labels), mask, config)
+            found.append(jax.grad(problem.loss)(problem.params, key))
+        return found, victim.linearise(key, graph, view, mask, config)
 
-    lowers(jax.vmap(fit, (0, None, None)), jax.random.split(KEY, 2), graph, task)
+    lowers(jax.vmap(parts, (0, None, None)), jax.random.split(KEY, 2), graph, task)
+
+
+def test_a_large_layers_derivatives_keep_their_precision():
+    lowers(jax.grad(lambda pair: lp.models.layers.multiply(*pair).sum()), (jnp.ones((99, 99)),) * 2)
 
 
 @pytest.mark.parametrize("stage", ["attack", "tuning"])
@@ -58,7 +69,7 @@ def test_the_batched_programs_lower_for_cuda_and_tpu(stage, data, tasks):
         work, jobs = Attacking(registry.as_attack("margin")), AttackJob(keys, tasks, jnp.tile(jnp.arange(2), (3, 1)))
     else:
         work, jobs = Tuning(registry.as_victim("gcn"), 4, 2), TuningJob(keys, tasks.view, tasks.labels)
-    lowers(lambda graph, jobs: runners.run_batch(work, 4, mesh, graph, jobs), data.graph, jobs)
+    lowers(lambda graph, jobs: runners.run_batch.__wrapped__(work, 4, mesh, graph, jobs), data.graph, jobs)
 
 
 def test_the_certificate_and_rechecking_lower_for_cuda_and_tpu(data, tasks):
@@ -79,6 +90,7 @@ def test_only_a_cpu_gets_the_scatter_that_adds_nothing(data):
 
 def test_an_accelerator_gets_dense_views_sooner(monkeypatch):
     graph = lp.synthetic(300, 3, 200, words=6).graph
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     assert lp.graph.ViewMaker(graph, 30).factored
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert not lp.graph.ViewMaker(graph, 30).factored
@@ -135,10 +147,12 @@ def plain():
 
 def test_four_devices_give_the_same_results(plain, tmp_path):
     code = f"import sys, jax, lp_jax as lp; assert jax.device_count() == 4; more = dict(out=sys.argv[1]); {SWEEP}"
-    subprocess.run([sys.executable, "-c", code, tmp_path], env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"}, check=True)
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    subprocess.run([sys.executable, "-c", code, tmp_path], env=os.environ | devices, check=True)
     pd.testing.assert_frame_equal(lp.read_results(tmp_path), plain, atol=0.8)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU calls LAPACK")
 def test_a_cpu_never_batches_lapack_calls(data, monkeypatch):
     sizes, batch = [], runners.run_batch
     monkeypatch.setattr(runners, "run_batch", lambda *a: sizes.append((a[1], len(a[-1].labels))) or batch(*a))
@@ -193,6 +207,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path, c
                 worker.kill()
                 worker.wait()
     assert killed.is_set() and len(list(tmp_path.glob("victims/*"))) == 25
-    assert {json.loads(file.read_text())["made_by"]["device"] for file in tmp_path.glob("[pv][oi]*/*")} == {"cpu"}
+    devices = {json.loads(file.read_text())["made_by"]["device"] for file in tmp_path.glob("[pv][oi]*/*")}
+    assert devices == {jax.devices()[0].device_kind}
     pd.testing.assert_frame_equal(rows, plain, atol=0.8)
     pd.testing.assert_frame_equal(lp.read_results(tmp_path), rows)
