@@ -28,9 +28,10 @@ def while_going(going: Callable[[Tree], Bool[Array, ""]], step: Callable[[Tree],
     def advance(fixed: Sequence[Array], state: Tree) -> Tree:
         return jax.tree.unflatten(structure, run(program, *fixed, *jax.tree.leaves(state)))
 
-    @custom_vmap
-    def loop(fixed: Sequence[Array], state: Tree) -> Tree:
+    def plain(fixed: Sequence[Array], state: Tree) -> Tree:
         return jax.lax.while_loop(going, functools.partial(advance, fixed), state)
+
+    loop = custom_vmap(plain)
 
     def advance_or_wait(fixed: Sequence[Array], state: Tree) -> Tree:
         return jax.tree.map(functools.partial(jax.lax.select, going(state)), advance(fixed, state), state)
@@ -43,7 +44,7 @@ def while_going(going: Callable[[Tree], Bool[Array, ""]], step: Callable[[Tree],
             together = functools.partial(jax.vmap(advance_or_wait, (axes, 0)), fixed)
             return jax.lax.while_loop(lambda states: jax.vmap(going)(states).sum() > left, together, states)
 
-        states = jax.tree.map(lambda x, own: x if own else jnp.broadcast_to(x, (size, *x.shape)), state, batched[1])
+        states = jax.tree.map(lambda x, own: x if own else jax.lax.broadcast(x, [size]), state, batched[1])
         states = until(few := size // STRAGGLERS, fixed, states)
         if few:
             last = jnp.argsort(~jax.vmap(going)(states))[:few]
@@ -51,4 +52,7 @@ def while_going(going: Callable[[Tree], Bool[Array, ""]], step: Callable[[Tree],
             states = jax.tree.map(lambda old, new: old.at[last].set(new), states, until(0, theirs, take(states, last)))
         return states, jax.tree.map(lambda _: True, states)
 
-    return loop(fixed, start)
+    # The derivative that `custom_vmap` has by itself fails under `jacfwd`, and under `grad` even if it is not used.
+    whole = jax.custom_jvp(lambda *inputs: loop(*inputs))
+    whole.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return whole(fixed, start)

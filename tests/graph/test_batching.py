@@ -111,3 +111,20 @@ def test_a_straggler_does_not_keep_the_whole_batch_running():
     taken = jax.vmap(lambda start: collatz(while_going, start, 3, watch)[1])(jnp.array([8] * 11 + [27]))
     jax.effects_barrier()
     assert taken.tolist() == [3] * 11 + [111] and len(steps) == 12 * 3 + 2 * 108
+
+
+USES = {
+    "vmap": jax.vmap,
+    "jacfwd": lambda f: jax.vmap(jax.jacfwd(f)),
+    "jvp": lambda f: lambda x: jax.jvp(jax.vmap(f), (x,), (x,)),
+    "frozen": lambda f: jax.vmap(jax.grad(lambda x: x * jax.lax.stop_gradient(f(x)))),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_loop_takes_python_numbers_and_has_a_plain_loops_derivatives(use):
+    def grown(repeat, rate):
+        return repeat(lambda state: state[0] < 9, lambda state: (state[0] * rate, state[1] + 1), (1.0, 0))[0]
+
+    ours, plain = (USES[use](functools.partial(grown, repeat)) for repeat in (while_going, jax.lax.while_loop))
+    np.testing.assert_allclose(ours(rates := jnp.linspace(1.1, 3, 7)), plain(rates), rtol=1e-6)
