@@ -17,7 +17,6 @@ from jaxtyping import Array
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.memory import device_memory
-from lp_jax.process import gpu_options
 from lp_jax.results.store import Record, made_on
 from lp_jax.sweeps.work import Work
 from lp_jax.victims import Fit, Victim
@@ -61,7 +60,7 @@ def shape_of(job: Any) -> Any:
     return jax.tree.structure(job), tuple(map(np.shape, jax.tree.leaves(job)))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=gpu_options())
+@functools.partial(jax.jit, static_argnums=0)
 def _part(work: Work, graph: Graph, job: Any) -> Any:
     return work.part(graph, job)
 
@@ -136,7 +135,7 @@ def _batched_trials(at_once: int) -> RunTrials:
     return run
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=gpu_options())
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def run_batch(work: Work, at_once: int, mesh: Mesh, graph: Graph, jobs: Any) -> Any:
     """Splits, and within them `at_once` fits, in one batch. Each device takes its share of the splits."""
     local = jax.vmap(lambda graph, job: work(graph, job, _batched_trials(at_once)), (None, 0))
