@@ -1,5 +1,6 @@
 import dataclasses
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,7 +54,8 @@ def test_the_command_scores_a_poison_and_reads_only_its_labels(cli, tmp_path):
     assert status == 0 and sorted(table["node"]) == poison.pools[0].tolist() and f"precision {found:.0%}" in out
     other = dataclasses.replace(data, labels=np.roll(data.labels, 1))
     blind = lp.audit(other, dataclasses.replace(poison, graph_hash=other.graph_hash))
-    np.testing.assert_allclose(blind["suspicion"], table["suspicion"], atol=5e-5)  # a GPU's sums have no fixed order
+    rounding = 0 if jax.default_backend() == "cpu" else 5e-5  # a GPU's sums have no fixed order
+    np.testing.assert_allclose(blind["suspicion"], table["suspicion"], atol=rounding)
     assert cli("audit", "synthetic", "--poison", file, "--out", file)[0] == 2
 
 

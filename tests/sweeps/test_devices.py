@@ -69,7 +69,7 @@ def test_the_batched_programs_lower_for_cuda_and_tpu(stage, data, tasks):
         work, jobs = Attacking(registry.as_attack("margin")), AttackJob(keys, tasks, jnp.tile(jnp.arange(2), (3, 1)))
     else:
         work, jobs = Tuning(registry.as_victim("gcn"), 4, 2), TuningJob(keys, tasks.view, tasks.labels)
-    lowers(lambda graph, jobs: runners.run_batch.__wrapped__(work, 4, mesh, graph, jobs), data.graph, jobs)
+    lowers(lambda graph, jobs: runners.run_batch(work, 4, mesh, graph, jobs), data.graph, jobs)
 
 
 def test_the_certificate_and_rechecking_lower_for_cuda_and_tpu(data, tasks):
