@@ -26,13 +26,18 @@ from lp_jax.sweeps.work import Attacking, AttackJob, Tuning, TuningJob
 from lp_jax.victims.cpgcn import Clustered
 
 
+def are_exact(text):
+    """For each dense product of a program, whether it asks for full precision."""
+    return ["precision = [HIGHEST, HIGHEST]" in line for line in re.findall(r"stablehlo.dot_general .*", text)]
+
+
 def lowers(function, *arguments):
     """Lower it for both platforms, and let nothing there leave the device or lose precision."""
     with jax.default_matmul_precision(None):
         text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert not re.findall(r"@(\w*(?:callback|lapack)\w*)|(is_host_transfer = true)", text)
     assert "optimization_barrier" not in text
-    assert all("precision = [HIGHEST, HIGHEST]" in line for line in re.findall(r"dot_general .*", text))
+    assert all(are_exact(text))
 
 
 @pytest.mark.parametrize("name", registry.ATTACKS)
@@ -60,6 +65,26 @@ def test_victims_lower_for_cuda_and_tpu(name, data, task):
 
 def test_a_large_layers_derivatives_keep_their_precision():
     lowers(jax.grad(lambda pair: lp.models.layers.multiply(*pair).sum()), (jnp.ones((99, 99)),) * 2)
+
+
+DRIVEN_BY_THE_HOST = {
+    "audit": lambda data: lp.audit(data, checked={0: data.class_names[0]}),
+    "prepare": lambda data: [registry.as_victim(name).prepare(data.graph) for name in registry.VICTIMS],
+    "certify": lambda data: lp.certify(data, "vote", [2], splits=1, pool_size=20, steps=2),
+}
+
+
+@pytest.mark.parametrize("name", DRIVEN_BY_THE_HOST)
+def test_work_that_the_host_drives_keeps_its_precision(name, tmp_path):
+    data = lp.synthetic(83, 3, 40, words=6)  # of a size that no other test has, so that its programs are new
+    jax.config.update("jax_dump_ir_to", str(tmp_path))
+    jax.config.update("jax_default_matmul_precision", None)  # for every thread
+    try:
+        DRIVEN_BY_THE_HOST[name](data)
+    finally:
+        jax.config.update("jax_dump_ir_to", "")
+        jax.config.update("jax_default_matmul_precision", "highest")
+    assert {*are_exact("".join(file.read_text() for file in tmp_path.glob("*.mlir")))} == {True}
 
 
 @pytest.mark.parametrize("stage", ["attack", "tuning"])
