@@ -1,5 +1,6 @@
 """The benchmark: every victim under the suite on six graphs, and every attack on the GCN on three.
 
+It includes the cells of `pitfalls.py` and `defence.py`, whose tables subtract one cell from another.
 It runs the cheapest work first, and passes over what docs/results.csv holds from the same commit of the library.
 `publish.py` adds the folder's rows to that file, at any time.
 """
@@ -7,11 +8,14 @@ It runs the cheapest work first, and passes over what docs/results.csv holds fro
 import argparse
 import itertools
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import defence
 import jax
 import pandas as pd
+import pitfalls
 from common import BUDGETS, DOCS, GRAPHS
 
 import lp_jax as lp
@@ -24,35 +28,48 @@ FAST = ["mlp", "diffusion", "cpgcn", "jknet", "clnode"]
 MEDIUM = [*FAST, "appnp"]
 SLOW = [name for name in registry.VICTIMS if name not in [*CERTIFIED, "gcn", *MEDIUM]]
 
-# A protocol (or "floor"), a graph, a victim, attacks and budgets.
-Job = tuple[str, str, str, list[str], list[str]]
+
+class Job(NamedTuple):
+    """Some cells. The protocol "floor" stands for the victim's certificate."""
+
+    protocol: str
+    graph: str
+    victim: str
+    attacks: Sequence[str]
+    budgets: Sequence[str]
+    pitfalls: Sequence[str] = ()
+    strategy: str = ""
 
 
 def jobs() -> Iterator[Job]:
     def victims(names: list[str], graphs: list[str]) -> Iterator[Job]:
         for name, graph in itertools.product(names, graphs):
-            yield "standard", graph, name, [*registry.SUITE], MAIN_BUDGETS
+            yield Job("standard", graph, name, registry.SUITE, MAIN_BUDGETS)
             if name in CERTIFIED:
-                yield "floor", graph, name, ["floor"], MAIN_BUDGETS
+                yield Job("floor", graph, name, ["floor"], MAIN_BUDGETS)
             if graph == GRAPHS[0]:  # the control for the claim that poison transfers
-                yield "standard", graph, name, ["rnd"], MAIN_BUDGETS[-1:]
+                yield Job("standard", graph, name, ["rnd"], MAIN_BUDGETS[-1:])
 
     def attacks(budgets: list[str], dense: bool) -> Iterator[Job]:
         names = [name for name, entry in registry.ATTACKS.items() if entry.dense == dense]
-        return (("standard", graph, "gcn", names, budgets) for graph in GRAPHS)
+        return (Job("standard", graph, "gcn", names, budgets) for graph in GRAPHS)
 
     yield from victims(CERTIFIED, GRAPHS + SMALL + LARGE)
     yield from victims(["gcn"], GRAPHS + SMALL)
-    yield "standard", "synthetic", "gcn", ["rnd", "deg", "lafak", "sgc-bin", "meta-bin"], MAIN_BUDGETS
+    yield Job("standard", "synthetic", "gcn", ["rnd", "deg", "lafak", "sgc-bin", "meta-bin"], MAIN_BUDGETS)
     yield from attacks(MAIN_BUDGETS, dense=False)
     yield from victims(FAST, GRAPHS)
-    yield from (("standard", graph, "gcn", ["rnd", *HEADLINE], BUDGETS) for graph in GRAPHS)
+    yield from (Job("standard", graph, "gcn", ["rnd", *HEADLINE], BUDGETS) for graph in GRAPHS)
     yield from attacks(BUDGETS, dense=True)
     yield from victims(["appnp"], GRAPHS)
     yield from victims(["gcn"], LARGE)
     yield from attacks(BUDGETS, dense=False)
     yield from victims(MEDIUM, SMALL)
-    yield from (("paper", graph, "gcn", HEADLINE, MAIN_BUDGETS) for graph in GRAPHS)
+    yield from (Job("paper", graph, "gcn", HEADLINE, MAIN_BUDGETS) for graph in GRAPHS)
+    for flaws, graph in itertools.product(pitfalls.SETTINGS.values(), GRAPHS):
+        yield Job("paper", graph, "gcn", ["lafak"], BUDGETS, flaws)
+    for (victim, strategy, budgets), graph in itertools.product(defence.DEFENDERS, GRAPHS):
+        yield Job("standard", graph, victim, defence.ATTACKS, budgets, strategy=strategy)
     yield from victims(SLOW, GRAPHS)
     yield from victims(MEDIUM, LARGE)
     yield from victims(SLOW, SMALL + LARGE)
@@ -61,19 +78,24 @@ def jobs() -> Iterator[Job]:
 def _done(paths: list[Path], commit: str) -> set[tuple[str, ...]]:
     """The cells of these tables that come from this commit."""
     rows = pd.concat(pd.read_csv(path, dtype=str) for path in paths if path.exists())
-    key = (
-        rows.reindex(columns=["commit", "protocol", "dataset", "victim", "attack", "budget"])
-        .astype(object)
-        .fillna("floor")
-    )
+    key = rows.reindex(columns=["commit", "protocol", "dataset", "victim", "pitfalls", "strategy", "attack", "budget"])
+    key = key.astype(object).fillna({"protocol": "floor", "attack": "floor"}).fillna("")
     return {cell[1:] for cell in key.itertuples(index=False) if cell[0] == commit}
 
 
 def _left(job: Job, done: set[tuple[str, ...]]) -> Iterator[Job]:
     """The job without its finished cells, as one job for the attacks that lack the same budgets."""
-    lacking = {attack: [own for own in job[4] if (*job[:3], attack, own) not in done] for attack in job[3]}
+    where = *job[:3], pitfalls.column(job.pitfalls), job.strategy
+    lacking = {attack: [own for own in job.budgets if (*where, attack, own) not in done] for attack in job.attacks}
     for budgets in dict.fromkeys(tuple(own) for own in lacking.values() if own):
-        yield *job[:3], [attack for attack, own in lacking.items() if tuple(own) == budgets], list(budgets)
+        yield job._replace(attacks=[name for name, own in lacking.items() if tuple(own) == budgets], budgets=budgets)
+
+
+def _evaluate(job: Job, **settings: Any) -> None:
+    splits, configurations, folds = lp.PRESETS[job.protocol]
+    protocol = lp.Protocol(job.protocol, splits, configurations, pitfalls.folds(job.pitfalls) or folds)
+    settings |= {"protocol": protocol, "pitfalls": job.pitfalls, **defence.checks(job.strategy)}
+    lp.evaluate(job.graph, list(job.attacks), list(job.budgets), job.victim, **settings)
 
 
 if __name__ == "__main__":
@@ -89,18 +111,17 @@ if __name__ == "__main__":
     if (out / "commit").exists() and (out / "commit").read_text() != commit:
         parser.exit(2, f"{out} holds the rows of another commit. Choose another --out.\n")
     done = _done([DOCS / "results.csv", DOCS / "certified.csv", floors], commit)
-    for protocol, graph, victim, attacks, budgets in (own for job in jobs() for own in _left(job, done)):
-        print(protocol, graph, victim, *attacks, *budgets, flush=True)
+    for job in (own for whole in jobs() for own in _left(whole, done)):
+        print(*job[:3], *job.attacks, *job.budgets, *job.pitfalls, job.strategy, flush=True)
         if options.list:
             continue
         jax.clear_caches()  # the programs of one job are of no use to the next
         out.mkdir(parents=True, exist_ok=True)
         (out / "commit").write_text(commit)
-        with lp.progress_bar(f"{graph}, {victim}") as progress:
-            if protocol == "floor":
-                found = lp.certify(graph, victim, budgets, progress=progress).assign(commit=commit)
+        with lp.progress_bar(f"{job.graph}, {job.victim}") as progress:
+            if job.protocol == "floor":
+                found = lp.certify(job.graph, job.victim, list(job.budgets), progress=progress).assign(commit=commit)
                 earlier = [pd.read_csv(floors, dtype={"commit": str})] if floors.exists() else []
                 floors.write_text(to_csv(pd.concat([*earlier, found])), "utf-8")
             else:
-                settings = {"protocol": protocol, "out": out, "scheduler": options.scheduler, "progress": progress}
-                lp.evaluate(graph, attacks, budgets, victim, **settings)
+                _evaluate(job, out=out, scheduler=options.scheduler, progress=progress)

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-import largest_lead
 import meta_settings
 import pandas as pd
 import pitfalls
 from common import GRAPHS, LINEAR, META, Table, gap, select
 from scipy import stats
 
+import lp_jax as lp
 from lp_jax.results import Difference, interval
 
 HOLDS, UNDECIDED, FAILS = "holds", "undecided", "not reproduced"
 # "About" is within this many points, by which other splits move a mean.
 ABOUT = 2
+# The meta attacks through the victim's own network, and what they are if that is the GCN.
+ON_GCN = {"meta-adaptive": "meta-expanded", "meta-bin-adaptive": "meta-bin"}
 # A claim, what was measured, and the verdict.
 Line = tuple[str, str, str]
 
@@ -26,7 +28,7 @@ def negative(own: Difference) -> str:
 def about(own: Difference, claimed: float) -> str:
     """The verdict on a claim that it is about so large."""
     miss = abs(own.mean - claimed)
-    return FAILS if miss - own.margin > ABOUT else HOLDS if max(miss, own.margin) <= ABOUT else UNDECIDED
+    return FAILS if miss - own.margin > ABOUT else HOLDS if miss + own.margin <= ABOUT else UNDECIDED
 
 
 def _verdict(parts: Mapping[str, str], word: str = "for") -> str:
@@ -58,42 +60,56 @@ def mended(rows: pd.DataFrame) -> Line:
 
 def baselines(rows: pd.DataFrame) -> Line:
     order = ["lafak", "lp", "mg", "deg", "rnd"]
-    rows, measured, parts = _standard(rows, order), [], {}
+    measured, parts = [], {}
     for place, name in enumerate(order[:2]):
-        gaps = {rival: gap(rows, [name], [rival]) for rival in order[place + 1 :]}
+        gaps = {rival: gap(_standard(rows, [name, rival]), [name], [rival]) for rival in order[place + 1 :]}
         rival = max(gaps, key=lambda own: gaps[own].mean + gaps[own].margin)
         measured.append(f"{name} less {rival}, its closest rival: {gaps[rival]}")
         parts[name] = negative(gaps[rival])
-    cells = [negative(gap(own, ["mg"], ["rnd"])) for _, own in rows.groupby(["dataset", "budget"])]
-    measured.append(f"mg clearly beats rnd in {cells.count(HOLDS)} of {len(cells)} cells")
+    cells = [gap(own, ["mg"], ["rnd"]) for _, own in _standard(rows, ["mg", "rnd"]).groupby(["dataset", "budget"])]
+    unclear = [own for own in cells if negative(own) != HOLDS]
+    level = [own for own in unclear if own.mean - own.margin >= -ABOUT]
+    measured.append(
+        f"of {len(cells)} cells, mg clearly beats rnd in {len(cells) - len(unclear)}, "
+        f"and gains at most {ABOUT} points in {len(level)} of the others"
+    )
     return (
         "lafak is the strongest baseline, then lp, before mg, deg and rnd; mg is no better than rnd at some budgets",
-        "; ".join(measured) + _where(rows),
-        _verdict(parts | {"mg": FAILS if {*cells} == {HOLDS} else HOLDS}),
+        "; ".join(measured) + _where(_standard(rows, order)),
+        _verdict(parts | {"mg": HOLDS if level else UNDECIDED if unclear else FAILS}),
     )
 
 
+def _leads(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each split's lead over lafak in each cell, under the fullest protocol that has five splits of it."""
+    found = {}
+    for protocol in lp.PRESETS:  # from the lightest on
+        own = select(rows, protocol=protocol, dataset=GRAPHS, victim=None)
+        for (graph, victim, budget), cell in own.groupby(["dataset", "victim", "budget"]):
+            table = cell.pivot(index="split", columns="attack", values="accuracy")
+            for attack in table.filter([*LINEAR, *META, *ON_GCN]) if "lafak" in table else []:
+                if len(lead := (table["lafak"] - table[attack]).dropna()) >= 5:
+                    name = ON_GCN.get(attack, attack) if victim == "gcn" else attack
+                    found[f"{name} on {victim}, {graph}, {budget}"] = lead.rename(protocol)
+    return found
+
+
 def largest(rows: pd.DataFrame) -> Line:
-    rows, leads = select(rows, dataset=GRAPHS, victim=None), []
-    for _, cell in rows.groupby(["protocol", "dataset", "victim", "k"]):
-        table = cell.pivot(index="split", columns="attack", values="accuracy")
-        if "lafak" not in table:
-            continue
-        for attack in table.filter({*LINEAR, *META, *largest_lead.ATTACKS}):
-            if len(lead := (table["lafak"] - table[attack]).dropna()) >= 5:
-                leads.append(lead)
+    leads = _leads(rows)
     # The largest of many is biased upward, so a clear lead must hold for all cells at once (Bonferroni).
-    found = [Difference(own.mean(), own.sem() * stats.t.isf(0.025 / len(leads), len(own) - 1)) for own in leads]
+    found = [
+        Difference(own.mean(), own.sem() * stats.t.isf(0.025 / len(leads), len(own) - 1)) for own in leads.values()
+    ]
     ahead, behind = ([own for own in found if negative(own) == side] for side in (FAILS, HOLDS))
-    plain = [interval(own) for own in leads]
-    allowed = sum(own.mean + own.margin >= 8 - ABOUT for own in plain)
+    plain = {cell: interval(own) for cell, own in leads.items()}
+    best, allowed = max(plain, key=plain.__getitem__), sum(own.mean + own.margin >= 8 - ABOUT for own in plain.values())
+    quick = sum(own.name == "quick" for own in leads.values())
     return (
         "The paper's attacks beat lafak by up to about 8 points",
-        f"Of {len(leads)} cells they clearly lead in {len(ahead)} and trail in {len(behind)}. "
-        f"The largest lead, biased upward, is {max(plain)}",
-        HOLDS
-        if any(own.mean >= 8 - ABOUT for own in ahead)
-        else f"{FAILS} in {len(leads) - allowed} cells" + f"; {UNDECIDED} in {allowed}" * bool(allowed),
+        f"Of {len(leads)} cells ({quick} under quick) they clearly lead in {len(ahead)} and trail in {len(behind)}; "
+        f"{allowed} leave room for such a lead. The largest, biased upward, is {plain[best]} "
+        f"({best}; {leads[best].name}, {len(leads[best])} splits)",
+        HOLDS if any(own.mean >= 8 - ABOUT for own in ahead) else UNDECIDED if allowed else FAILS,
     )
 
 
@@ -124,7 +140,9 @@ def transfers(rows: pd.DataFrame) -> Line:
             if victim != "gcn" and {"ntk-bin", "rnd"} <= {*own["attack"]}:
                 drops[victim], protocols[victim] = gap(own, ["ntk-bin"], ["rnd"]), protocol
     quick = ", ".join(name for name in sorted(protocols) if protocols[name] == "quick")
-    where, span = "cora_ml, 20%" + f"; quick for {quick}" * bool(quick), sorted(own.mean for own in drops.values())
+    absent = ", ".join(name for name in lp.registry.VICTIMS if name not in [*drops, "gcn"])
+    where = "cora_ml, 20%" + f"; quick for {quick}" * bool(quick) + f"; not measured on {absent}" * bool(absent)
+    span = sorted(own.mean for own in drops.values())
     return (
         "Poison made for a GCN transfers, to defences too",
         f"ntk-bin less rnd on {len(drops)} other victims: {span[0]:+.1f} to {span[-1]:+.1f} ({where})",

@@ -90,6 +90,11 @@ def by_split(rows: pd.DataFrame) -> pd.Series:
     return rows.groupby(["dataset", "split"])["accuracy"].mean()
 
 
+def over_graphs(differences: pd.Series) -> Difference:
+    """The mean over the graphs, with its interval over the splits, as on the leaderboard."""
+    return interval(differences.dropna().groupby(["dataset", "split"]).mean().groupby("split").mean())
+
+
 def gap(rows: pd.DataFrame, first: Sequence[str], second: Sequence[str]) -> Difference:
     """The mean accuracy under some attacks less that under others, paired by split, over their shared budgets."""
     table = (
@@ -98,7 +103,7 @@ def gap(rows: pd.DataFrame, first: Sequence[str], second: Sequence[str]) -> Diff
         .dropna()
     )
     differences = table.iloc[:, : len(first)].mean(axis=1) - table.iloc[:, len(first) :].mean(axis=1)
-    return interval(differences.groupby(["dataset", "split"]).mean())
+    return over_graphs(differences)
 
 
 def gaps(title: str, rows: pd.DataFrame, by: str, pairs: dict[str, tuple[Sequence[str], Sequence[str]]]) -> Table:

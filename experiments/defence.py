@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from common import GRAPHS, Evaluate, Table, caption, main, select
+from common import GRAPHS, Evaluate, Table, caption, main, over_graphs, select
 from matplotlib.figure import Figure
 
 import lp_jax as lp
-from lp_jax.results import interval, spread, worst_cases
+from lp_jax.results import spread, worst_cases
 
 PROTOCOL = "standard"
 ATTACKS, BUDGETS, RECHECK = ["ntk-bin", "margin", "adaptive"], ["5%", "10%", "20%"], "10%"
@@ -26,10 +26,15 @@ DEFENDERS = [
 CERTIFIED = {"vote": BUDGETS, "robust": ["10%"], "vote:followers=0": ["10%"], "vote:followers=1": ["10%"]}
 
 
+def checks(strategy: str) -> dict[str, str]:
+    """The settings of `evaluate` for a strategy, or for none."""
+    return {"recheck": RECHECK, "strategy": strategy} if strategy else {}
+
+
 def run(evaluate: Evaluate) -> None:
     for victim, strategy, budgets in DEFENDERS:
         for name in GRAPHS:
-            evaluate(name, ATTACKS, budgets, victim, **({"recheck": RECHECK, "strategy": strategy} if strategy else {}))
+            evaluate(name, ATTACKS, budgets, victim, **checks(strategy))
 
 
 def floors(**settings: Any) -> pd.DataFrame:
@@ -59,7 +64,7 @@ def tables(rows: pd.DataFrame, floors: pd.DataFrame) -> Iterator[Table]:
         body = [[line, *(spread(own.loc[name, budget].dropna()) for budget in own)] for line, own in lines.items()]
         yield Table(f"{name}: test accuracy (%), mean ± standard deviation", note, header, body)
     leads = {line: lines[line] - worst["gcn"] for line in [*worst, "vote, certified"] if line != "gcn"}
-    body = [[line, *(str(interval(own[budget].dropna())) for budget in own)] for line, own in leads.items()]
+    body = [[line, *(str(over_graphs(own[budget])) for budget in own)] for line, own in leads.items()]
     yield Table("Less the worst case of gcn, over the three graphs", caption(rows), header, body)
 
 

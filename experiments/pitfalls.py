@@ -10,7 +10,7 @@ and the splits are ours. Which of D and E the paper's figure means is not known.
     E  the fair protocol: the validation labels can be poisoned too, so k doubles
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,20 @@ SETTINGS = {
 }
 
 
+def folds(pitfalls: Sequence[str]) -> int | None:
+    """Where the division is fixed, the authors train each configuration once."""
+    return 1 if pitfalls else None
+
+
+def column(pitfalls: Sequence[str]) -> str:
+    """The pitfalls as a row names them."""
+    return "+".join(name for name in lp.PITFALLS if name in pitfalls)
+
+
 def run(evaluate: Evaluate) -> None:
     for pitfalls in SETTINGS.values():
-        for name in GRAPHS:  # where the division is fixed, the authors train each configuration once
-            evaluate(name, "lafak", BUDGETS, pitfalls=pitfalls, folds=1 if pitfalls else None)
+        for name in GRAPHS:
+            evaluate(name, "lafak", BUDGETS, pitfalls=pitfalls, folds=folds(pitfalls))
 
 
 def change(first: pd.Series, second: pd.Series) -> Difference:
@@ -46,10 +56,7 @@ def change(first: pd.Series, second: pd.Series) -> Difference:
 
 def _by_setting(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     rows = select(rows, dataset=GRAPHS, pitfalls=None, attack=["clean", "lafak"], budget=["0", *BUDGETS])
-    return {
-        setting: select(rows, pitfalls="+".join(name for name in lp.PITFALLS if name in pitfalls))
-        for setting, pitfalls in SETTINGS.items()
-    }
+    return {setting: select(rows, pitfalls=column(pitfalls)) for setting, pitfalls in SETTINGS.items()}
 
 
 def means(rows: pd.DataFrame) -> dict[str, pd.Series]:

@@ -9,6 +9,7 @@ import summary
 from common import DOCS
 
 import lp_jax as lp
+from lp_jax import registry
 from lp_jax.results import markdown, to_csv
 
 BLOCK = re.compile(r"<!-- summary\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
@@ -30,8 +31,18 @@ def pages() -> dict[Path, str]:
     return {page: BLOCK.sub(fill, page.read_text("utf-8")) for page in (DOCS / "results.md", DOCS.parent / "README.md")}
 
 
+def require_current(rows: pd.DataFrame) -> None:
+    """The rows of a built-in's earlier revision would replace better ones."""
+    entries = {**registry.ATTACKS, **registry.VICTIMS, **registry.STRATEGIES}
+    for version in {*rows.filter(VERSIONS[1:]).stack().dropna()}:
+        name, revision, *_ = *version.split(), "", ""
+        if name in entries and revision != str(entries[name].revision):
+            raise SystemExit(f"Nothing was published: some rows are of {version}, which has been revised since.")
+
+
 def merged(old: pd.DataFrame, new: pd.DataFrame, key: list[str]) -> pd.DataFrame:
     """New rows replace old ones of the same cell. The benchmark's give way only to its own, or to another version."""
+    require_current(new)
     rows = pd.concat([old, new], ignore_index=True).reindex(columns=old.columns)
     rows = rows.assign(commit=rows["commit"].astype(object).fillna(""))
     cell, versions = ([name for name in names if name in rows] for names in ([*key, *FIXED], VERSIONS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import pandas as pd
-from common import BASELINES, GRAPHS, LINEAR, META, Evaluate, Table, caption, gap, main, select
+from common import BASELINES, GRAPHS, LINEAR, META, Evaluate, Table, caption, gap, main, over_graphs, select
 
 import lp_jax as lp
 from lp_jax.results import interval, spread
@@ -38,7 +38,7 @@ def tables(rows: pd.DataFrame) -> Iterator[Table]:
             )
     means = pd.concat(leads).groupby(["dataset", "split"])["lead"].mean()
     body += [[f"{name}, mean", "", "", str(interval(means[name])), ""] for name in GRAPHS]
-    body.append(["all", "", "", str(interval(means)), ""])
+    body.append(["all", "", "", str(over_graphs(means)), ""])
     header = ["", "margin", "better of sgc-bin, ntk-bin", "difference", "from the paper's best there"]
     yield Table("The tuned GCN under margin", caption(rows), header, body)
 

@@ -23,11 +23,10 @@ def _csr(matrix: sp.csr_array) -> torch.Tensor:
     return torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape)
 
 
-def inputs(graph: lp.Graph, tuned: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
-    """Dense features and an edge list, as in the paper's code; or, tuned, CSR features and a cached CSR Â."""
+def inputs(graph: lp.Graph, tuned: bool = False, sparse: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+    """Dense features and an edge list, as in the paper's code; or, tuned, a cached CSR Â and perhaps CSR features."""
     adjacency, features = lp.graph.to_scipy(graph.adjacency), lp.graph.to_scipy(graph.features)
     if tuned:
-        sparse = isinstance(graph.features, lp.graph.Sparse)
         return _csr(features) if sparse else torch.tensor(features.toarray()), _csr(adjacency)
     edges = np.array(adjacency.nonzero())
     return torch.tensor(features.toarray()), torch.tensor(edges[:, edges[0] != edges[1]], dtype=torch.long)
@@ -133,8 +132,12 @@ def fit(
 
 
 def epoch_seconds(data: lp.Dataset, name: str = "gcn", tuned: bool = False, compiled: bool = False) -> float:
-    """The best of three short fits, after one that warms up and compiles."""
-    tensors, pool = inputs(data.graph, tuned), np.array(lp.draw_tasks(jax.random.key(0), data, 1).pool[0])
+    """The best of three short fits, after one that warms up and compiles; if tuned, with either format of features."""
+    return min(_epoch_seconds(data, name, tuned, sparse, compiled) for sparse in {False, tuned})
+
+
+def _epoch_seconds(data: lp.Dataset, name: str, tuned: bool, sparse: bool, compiled: bool) -> float:
+    tensors, pool = inputs(data.graph, tuned, sparse), np.array(lp.draw_tasks(jax.random.key(0), data, 1).pool[0])
     build = {"gcn": functools.partial(GCN, normalize=not tuned), "appnp": APPNP, "gat": GAT, "jknet": JKNet}[name]
     model = build(tensors[0].shape[1], data.graph.classes, 0.5)
     if compiled:

@@ -43,11 +43,15 @@ def test_no_published_row_is_under_its_published_floor():
     ("claim", "changed", "points", "verdict"),
     [
         ("mended", "pitfalls == 'clean-validation'", 20, "^not reproduced with clean"),
-        ("mended", "pitfalls == ''", 6.5, "^holds with clean validation labels, poisoned"),
+        ("mended", "pitfalls == ''", 6.5, "^holds with poisoned"),
+        ("mended", "pitfalls == 'clean-validation'", 1.5, "^holds with clean"),
+        ("mended", "pitfalls == 'clean-validation'", 3.3, "^undecided with clean"),
         ("baselines", "attack == 'deg'", -40, "not reproduced for lafak, lp"),
         ("baselines", "attack == 'rnd'", 20, "not reproduced for .*mg"),
         ("largest", "attack == 'ntk-bin'", -8, "^holds$"),
-        ("largest", "attack == 'lafak'", -40, r"^not reproduced in \d+ cells$"),
+        ("largest", "attack == 'lafak'", -40, "^not reproduced$"),
+        ("largest", "attack == 'ntk-bin' and split == 0", -30, "^undecided$"),
+        ("baselines", "attack == 'mg' and split < 2", -30, "undecided for .*mg"),
         ("linear", "attack == 'meta-bin'", -20, "not reproduced for binary"),
         ("linear", "attack.str.contains('meta')", 20, "^holds for binary, fixed, free, [^;]*$"),
         ("binary", "attack == 'ntk-bin'", 20, "not reproduced for ntk"),
@@ -58,6 +62,25 @@ def test_each_verdict_follows_the_rows(claim, changed, points, verdict, script):
     rows = lp.published()
     rows["accuracy"] += points * rows.eval(changed)
     assert re.search(verdict, getattr(script("claims"), claim)(rows)[2])
+
+
+def test_a_comparison_counts_once_among_the_leads(script):
+    rows, largest = lp.published(), script("claims").largest
+    fullest = rows.query("protocol == 'standard' and victim == 'gcn'")
+    again = fullest.assign(protocol="quick", accuracy=fullest["accuracy"] + 30 * (fullest["attack"] == "lafak"))
+    assert largest(pd.concat([fullest.query("not attack.str.endswith('-adaptive')"), again])) == largest(fullest)
+
+
+def test_a_mean_over_graphs_has_the_leaderboards_interval(script):
+    common, board = script("common"), lp.leaderboard().attacks.set_index("attack").loc["margin"].iloc[0]
+    rows = common.select(lp.published(), protocol="standard", dataset=common.GRAPHS, budget=["10%", "20%"])
+    assert common.gap(rows, ["margin"], ["rnd"]) == pytest.approx((board["difference"], board["difference_margin"]))
+
+
+def test_publishing_refuses_rows_of_an_earlier_revision(script):
+    publish, old = script("publish"), lp.published().query("commit != '' and victim == 'jknet'")
+    with pytest.raises(SystemExit, match="jknet 1, which has been revised"):
+        publish.merged(old, old.assign(victim_version="jknet 1", commit=""), publish.ROW)
 
 
 def test_publishing_replaces_only_the_same_cell(script):
