@@ -16,14 +16,14 @@ import defence
 import jax
 import pandas as pd
 import pitfalls
-from common import BUDGETS, DOCS, GRAPHS
+from common import BUDGETS, DOCS, GRAPHS, HEADLINE, MAIN_BUDGETS
 
 import lp_jax as lp
 from lp_jax import registry
 from lp_jax.results import to_csv
 
-MAIN_BUDGETS, SMALL, LARGE = ["10%", "20%"], ["synthetic", "chameleon_filtered"], ["amazon_photo"]
-CERTIFIED, HEADLINE = ["vote", "robust", "ridge"], ["lafak", "ntk-bin", "margin"]
+SMALL, LARGE = ["synthetic", "chameleon_filtered"], ["amazon_photo"]
+CERTIFIED = ["vote", "robust", "ridge"]
 FAST = ["mlp", "diffusion", "cpgcn", "jknet", "clnode"]
 MEDIUM = [*FAST, "appnp"]
 SLOW = [name for name in registry.VICTIMS if name not in [*CERTIFIED, "gcn", *MEDIUM]]

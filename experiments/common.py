@@ -15,6 +15,7 @@ from lp_jax.results import Difference, Table, interval, markdown, to_csv
 DOCS = Path(__file__).parent.parent / "docs"
 GRAPHS = ["cora_ml", "citeseer", "pubmed"]
 BUDGETS = ["5%", "10%", "15%", "20%", "30%"]
+MAIN_BUDGETS, HEADLINE = ["10%", "20%"], ["lafak", "ntk-bin", "margin"]
 LINEAR = ["sgc", "sgc-fix", "sgc-bin", "ntk", "ntk-fix", "ntk-bin"]
 META = ["meta", "meta-fix", "meta-bin", "meta-expanded"]
 BASELINES = ["rnd", "rnd-bin", "deg", "deg-bin", "lafak", "lp", "mg"]

@@ -1,14 +1,17 @@
 """The tables and plots of the README and docs/results.md, from the published rows. `publish.py` puts them in place."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 import binary_noise
 import claims
 import defence
-from common import GRAPHS, Table, published, select
+from common import GRAPHS, HEADLINE, MAIN_BUDGETS, Table, by_split, over_graphs, published, select
 
 import lp_jax as lp
+
+PROTOCOLS = ["standard", "paper"]
 
 
 def top() -> Iterator[Table]:
@@ -31,6 +34,16 @@ def other_graphs() -> Iterator[Table]:
         yield dataclasses.replace(table, title=name, caption=table.caption.partition("against every attack. ")[2])
 
 
+def fuller_tuning() -> Iterator[Table]:
+    rows, body = select(lp.published(), dataset=GRAPHS), []
+    for attack, budget in [("clean", "0"), *itertools.product(HEADLINE, MAIN_BUDGETS)]:
+        light, full = (by_split(select(rows, attack=attack, budget=budget, protocol=own)) for own in PROTOCOLS)
+        name = attack + f" at {budget}" * (attack != "clean")
+        body.append([name, f"{light.mean():.1f}", f"{full.mean():.1f}", str(over_graphs(full - light))])
+    caption = "Mean over the three citation graphs. Brackets hold paired 95% intervals."
+    yield Table("The GCN under two protocols: test accuracy (%)", caption, ["", *PROTOCOLS, "difference"], body)
+
+
 def rechecking() -> Iterator[Table]:
     *_, table = defence.tables(*published(defence))
     yield dataclasses.replace(table, rows=[row for row in table.rows if "re-checked" in row[0]])
@@ -42,7 +55,7 @@ def verdicts() -> Iterator[Table]:
 
 def figures() -> dict[str, bytes]:
     rows = select(lp.published(), protocol="standard", dataset=GRAPHS)
-    curves = lp.report(rows, "png", attacks=["rnd", "lafak", "ntk-bin", "margin"])
+    curves = lp.report(rows, "png", attacks=["rnd", *HEADLINE])
     return (
         {"strongest_attack.png": curves}
         | defence.figures(*published(defence))
