@@ -39,6 +39,12 @@ def test_no_published_row_is_under_its_published_floor():
     assert len(both) > 300 and (both["accuracy_x"] >= both["certified"]).all()
 
 
+def test_published_rechecking_changes_nothing_where_it_corrects_nothing():
+    rows = lp.published().query("attack == 'clean' and wrong == 0 and protocol == 'standard' and pitfalls == ''")
+    both = rows.query("recheck > 0").merge(rows.query("recheck == 0"), on=["dataset", "victim", "split"])
+    assert len(both) >= 100 and (both["accuracy_x"] == both["accuracy_y"]).all()
+
+
 @pytest.mark.parametrize(
     ("claim", "changed", "points", "verdict"),
     [
