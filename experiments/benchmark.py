@@ -1,6 +1,6 @@
 """The benchmark: every victim under the suite on six graphs, and every attack on the GCN on three.
 
-It includes the cells of `pitfalls.py` and `defence.py`, whose tables subtract one cell from another.
+It includes the attacks of `pitfalls.py` and `defence.py`, whose tables subtract one cell from another.
 It runs the cheapest work first, and passes over what docs/results.csv holds from the same commit of the library.
 `publish.py` adds the folder's rows to that file, at any time.
 """

@@ -102,13 +102,16 @@ def largest(rows: pd.DataFrame) -> Line:
     ]
     ahead, behind = ([own for own in found if negative(own) == side] for side in (FAILS, HOLDS))
     plain = {cell: interval(own) for cell, own in leads.items()}
-    best, allowed = max(plain, key=plain.__getitem__), sum(own.mean + own.margin >= 8 - ABOUT for own in plain.values())
+    allowed = sum(own.mean + own.margin >= 8 - ABOUT for own in plain.values())
     quick = sum(own.name == "quick" for own in leads.values())
+    best = " and ".join(
+        f"{plain[cell]} ({cell}; {leads[cell].name}, {len(leads[cell])} splits)"
+        for cell in sorted(plain, key=plain.__getitem__, reverse=True)[:2]
+    )
     return (
         "The paper's attacks beat lafak by up to about 8 points",
         f"Of {len(leads)} cells ({quick} under quick) they clearly lead in {len(ahead)} and trail in {len(behind)}; "
-        f"{allowed} leave room for such a lead. The largest, biased upward, is {plain[best]} "
-        f"({best}; {leads[best].name}, {len(leads[best])} splits)",
+        f"{allowed} leave room for such a lead. The largest, biased upward, are {best}",
         HOLDS if any(own.mean >= 8 - ABOUT for own in ahead) else UNDECIDED if allowed else FAILS,
     )
 
@@ -156,6 +159,6 @@ def table(rows: pd.DataFrame) -> Table:
     caption = (
         "Points of accuracy, with 95% intervals, over the three graphs and the budgets run. A part is undecided where "
         f'its interval allows both answers. "About" is within {ABOUT} points. In claim 3, "clearly" is corrected for '
-        "the number of cells."
+        "the number of cells. Claim 1 compares different pools, so its intervals are unpaired."
     )
     return Table("The paper's claims", caption, ["Claim", "Measured", "Verdict"], body)

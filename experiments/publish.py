@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -31,18 +32,21 @@ def pages() -> dict[Path, str]:
     return {page: BLOCK.sub(fill, page.read_text("utf-8")) for page in (DOCS / "results.md", DOCS.parent / "README.md")}
 
 
-def require_current(rows: pd.DataFrame) -> None:
-    """The rows of a built-in's earlier revision would replace better ones."""
+def _outdated(old: pd.DataFrame, new: pd.DataFrame) -> Iterator[str]:
+    """What made some of the new rows, and has been revised since."""
+    if "revision" in new and new["revision"].min() < old["revision"].max():
+        yield f"revision {new['revision'].min()} of the protocol"
     entries = {**registry.ATTACKS, **registry.VICTIMS, **registry.STRATEGIES}
-    for version in {*rows.filter(VERSIONS[1:]).stack().dropna()}:
+    for version in sorted({*new.filter(VERSIONS[1:]).stack().dropna()}):
         name, revision, *_ = *version.split(), "", ""
         if name in entries and revision != str(entries[name].revision):
-            raise SystemExit(f"Nothing was published: some rows are of {version}, which has been revised since.")
+            yield version
 
 
 def merged(old: pd.DataFrame, new: pd.DataFrame, key: list[str]) -> pd.DataFrame:
     """New rows replace old ones of the same cell. The benchmark's give way only to its own, or to another version."""
-    require_current(new)
+    if stale := ", ".join(_outdated(old, new)):
+        raise SystemExit(f"Nothing was published: some rows are outdated ({stale}). Run again with another --out.")
     rows = pd.concat([old, new], ignore_index=True).reindex(columns=old.columns)
     rows = rows.assign(commit=rows["commit"].astype(object).fillna(""))
     cell, versions = ([name for name in names if name in rows] for names in ([*key, *FIXED], VERSIONS))

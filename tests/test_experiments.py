@@ -66,6 +66,7 @@ def test_published_rechecking_changes_nothing_where_it_corrects_nothing():
 )
 def test_each_verdict_follows_the_rows(claim, changed, points, verdict, script):
     rows = lp.published()
+    assert rows.eval(changed).any()
     rows["accuracy"] += points * rows.eval(changed)
     assert re.search(verdict, getattr(script("claims"), claim)(rows)[2])
 
@@ -85,8 +86,9 @@ def test_a_mean_over_graphs_has_the_leaderboards_interval(script):
 
 def test_publishing_refuses_rows_of_an_earlier_revision(script):
     publish, old = script("publish"), lp.published().query("commit != '' and victim == 'jknet'")
-    with pytest.raises(SystemExit, match="jknet 1, which has been revised"):
-        publish.merged(old, old.assign(victim_version="jknet 1", commit=""), publish.ROW)
+    for cause, change in {"jknet 1": {"victim_version": "jknet 1"}, "revision 1": {"revision": 1}}.items():
+        with pytest.raises(SystemExit, match=f"outdated .{cause}"):
+            publish.merged(old, old.assign(**change, commit=""), publish.ROW)
 
 
 def test_publishing_replaces_only_the_same_cell(script):
