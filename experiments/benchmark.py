@@ -16,7 +16,7 @@ import defence
 import jax
 import pandas as pd
 import pitfalls
-from common import BUDGETS, DOCS, GRAPHS, HEADLINE, MAIN_BUDGETS
+from common import BUDGETS, DOCS, GRAPHS, HEADLINE, MAIN_BUDGETS, preset
 
 import lp_jax as lp
 from lp_jax import registry
@@ -92,8 +92,7 @@ def _left(job: Job, done: set[tuple[str, ...]]) -> Iterator[Job]:
 
 
 def _evaluate(job: Job, **settings: Any) -> None:
-    splits, configurations, folds = lp.PRESETS[job.protocol]
-    protocol = lp.Protocol(job.protocol, splits, configurations, pitfalls.folds(job.pitfalls) or folds)
+    protocol = preset(job.protocol, pitfalls.folds(job.pitfalls))
     settings |= {"protocol": protocol, "pitfalls": job.pitfalls, **defence.checks(job.strategy)}
     lp.evaluate(job.graph, list(job.attacks), list(job.budgets), job.victim, **settings)
 

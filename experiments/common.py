@@ -30,6 +30,12 @@ def published(script: ModuleType) -> list[pd.DataFrame]:
     return [rows, pd.read_csv(DOCS / "certified.csv")] if hasattr(script, "floors") else [rows]
 
 
+def preset(name: str, folds: int | None = None) -> lp.Protocol:
+    """A named protocol, perhaps with another number of folds."""
+    splits, configurations, usual = lp.PRESETS[name]
+    return lp.Protocol(name, splits, configurations, folds or usual)
+
+
 def main(
     run: Callable[[Evaluate], None],
     tables: Callable[..., Iterable[Table]],
@@ -55,8 +61,7 @@ def main(
         return
 
     def evaluate(data: str | lp.Dataset, *arguments: Any, folds: int | None = None, **settings: Any) -> pd.DataFrame:
-        splits, configurations, usual = lp.PRESETS[options.protocol]
-        chosen = vars(options) | {"protocol": lp.Protocol(options.protocol, splits, configurations, folds or usual)}
+        chosen = vars(options) | {"protocol": preset(options.protocol, folds)}
         with lp.progress_bar(data if isinstance(data, str) else data.name) as progress:
             made.append(lp.evaluate(data, *arguments, **chosen, **settings, progress=progress))
         return made[-1]

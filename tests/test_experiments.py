@@ -10,6 +10,7 @@ import pytest
 import lp_jax as lp
 
 ROOT = Path(__file__).parent.parent
+BOTH_HOLD = "^holds with clean validation labels, poisoned"
 
 
 @pytest.fixture
@@ -50,6 +51,7 @@ def test_published_rechecking_changes_nothing_where_it_corrects_nothing():
     [
         ("mended", "pitfalls == 'clean-validation'", 20, "^not reproduced with clean"),
         ("mended", "pitfalls == ''", 6.5, "^holds with poisoned"),
+        ("mended", "5 * (pitfalls == '') + (pitfalls == 'clean-validation')", 1.35, BOTH_HOLD),
         ("mended", "pitfalls == 'clean-validation'", 1.5, "^holds with clean"),
         ("mended", "pitfalls == 'clean-validation'", 3.3, "^undecided with clean"),
         ("baselines", "attack == 'deg'", -40, "not reproduced for lafak, lp"),
