@@ -57,18 +57,19 @@ def nearest_training(cosines: Float[Array, "slots nodes"], count: ArrayLike) -> 
 
 
 def reconstruction_loss(graph: Graph, embedding: Encoded, pairs: int = 50) -> Float[Array, ""]:
-    """N × the mean squared error of zᵢ·zⱼ, on the edges and on `pairs`·N random pairs (in expectation, not sampled)."""
+    """N × the mean squared error of zᵢ·zⱼ, on the edges and on `pairs`·N random pairs (in expectation, not sampled).
+
+    It needs every node's loop in Â, as a whole graph has and a view's padding has not.
+    """
     links, fixed = graph.adjacency.entries, jax.lax.stop_gradient(embedding)
-    errors = inner_products(links.rows, links.columns, fixed, fixed) - 1
-    misses = links.replace(values=jnp.where((links.values != 0) & (links.rows[:, None] != links.columns), errors, 0))
-    square = multiply(fixed.T, fixed)
-    squares = (fixed**2).sum(-1, keepdims=True)
+    products = jnp.where(links.values != 0, inner_products(links.rows, links.columns, fixed, fixed), 0)
+    loops, square = links.rows[:, None] == links.columns, multiply(fixed.T, fixed)
+    errors, squares = jnp.where(loops | (links.values == 0), 0, products - 1), jnp.where(loops, products, 0)
     share = pairs / max(graph.nodes - 1, 1)  # of the ordered pairs of two nodes
-    total = (misses.values**2).sum() / 2 + share * ((square**2).sum() - (squares**2).sum())
+    total = (errors**2).sum() / 2 + share * ((square**2).sum() - (squares**2).sum())
     # The gradient is written out: it is one sparse product, where differentiation would scatter along every edge.
-    gradient = 2 * (Sparse(misses, misses, graph.adjacency.shape) @ fixed) + 4 * share * (
-        fixed @ square - squares * fixed
-    )
+    slopes = links.replace(values=2 * errors - 4 * share * squares)
+    gradient = Sparse(slopes, slopes, graph.adjacency.shape) @ fixed + fixed @ (4 * share * square)
     return graph.nodes * (total + (gradient * (embedding - fixed)).sum()) / (graph.edges + 1.0 * pairs * graph.nodes)
 
 

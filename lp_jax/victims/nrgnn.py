@@ -1,5 +1,6 @@
 """NRGNN, the noise-resistant defence (Dai, Aggarwal and Wang, KDD 2021)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -14,13 +15,16 @@ from lp_jax.graph import Graph, View, loop_on_cpu
 from lp_jax.graph.precision import full_precision
 from lp_jax.models.layers import drop_if, multiply
 from lp_jax.victims import links
+from lp_jax.victims.hearing import Sent, hear, weigh
 from lp_jax.victims.training import Stopping, train
 from lp_jax.victims.victim import DEFAULT, SPACE, Config, Fit, Labels, Mask, Victim, make_grid, validating
 
-WEAKEST_EDGE, PAIRS, MINER = 0.1, 25, 16
+PAIRS, MINER = 25, 16
 # Edges among the unlabelled nodes would be N². A random sample of this many senders, weighted up, stands for all.
 SENDERS = 128
 Logits = Float[Array, "nodes classes"]
+Values = Float[Array, "nodes width"]
+Step = Callable[[Values, Values], tuple[Values, Values]]
 
 
 class Candidates(NamedTuple):
@@ -48,47 +52,62 @@ def candidates(
     return Candidates(nodes, nearest, ~links.marked(graph, nodes, real), senders)
 
 
-def propagations(
-    graph: Graph, edges: Candidates, encoded: links.Encoded, confident: Bool[Array, "nodes"]
-) -> tuple[links.Propagate, links.Propagate]:
+def propagation(
+    graph: Graph, edges: Candidates, encoded: links.Encoded, confident: Bool[Array, "nodes"] | None
+) -> Step:
     """A step on the miner's graph, and on the classifier's, in which the confident nodes also hear the unlabelled."""
     nodes, senders, given = edges.nodes, edges.senders, links.with_loops(graph)
+    training = weigh(encoded[nodes], encoded, edges.nearest)
+    speaking = encoded[senders] * edges.unlabelled[senders, None]
 
-    def weigh(ends: Int[Array, "some"], allowed: Array) -> Float[Array, "nodes some"]:
-        weights = multiply(encoded, encoded[ends].T)
-        return jnp.where(allowed & (weights >= WEAKEST_EDGE), weights, 0)
+    def gather(miner: Values, final: Values) -> list[Values]:
+        both, border = jnp.hstack([miner, final]), miner.shape[1]  # side by side, they share each pass over the edges
+        total = (given @ both + _spread(training, both[nodes])).at[nodes].add(multiply(training, both))
+        if confident is not None:
+            sent = Sent(speaking, both[senders].at[:, :border].set(0) * (graph.nodes / len(senders)))
+            total = hear(total, confident, senders, encoded, sent)
+        return jnp.split(total, [border], 1)
 
-    others = edges.unlabelled[senders] & (senders != jnp.arange(graph.nodes)[:, None])
-    from_training, heard = weigh(nodes, edges.nearest.T), weigh(senders, confident[:, None] & others)
+    ones = jnp.ones_like(encoded[:, :1])
+    first, second = map(jax.lax.rsqrt, gather(ones, ones))
 
-    def mining(values: Array) -> Array:
-        total = given @ values + multiply(from_training, values[nodes])
-        return total.at[nodes].add(multiply(from_training.T, values))
+    def step(miner: Values, final: Values) -> tuple[Values, Values]:
+        miner, final = gather(first * miner, second * final)
+        return first * miner, second * final
 
-    def classifying(values: Array) -> Array:
-        return mining(values) + multiply(heard, values[senders] * (graph.nodes / len(senders)))
+    return step
 
-    def normalised(gather: links.Propagate) -> links.Propagate:
-        scale = jax.lax.rsqrt(gather(jnp.ones_like(encoded[:, :1])))
-        return lambda values: scale * gather(scale * values)
 
-    return normalised(mining), normalised(classifying)
+def _spread(weights: Float[Array, "slots nodes"], values: Float[Array, "slots width"]) -> Values:
+    """`weights.T @ values`, written so that neither the weights nor their gradient is transposed."""
+    product = values.T @ weights
+    if values.shape[1] <= 32:  # XLA would fold the transpose into the product, which on a CPU is slow for a thin one
+        product = jax.lax.platform_dependent(product, cpu=jax.lax.optimization_barrier, default=lambda own: own)
+    return product.T
 
 
 class Classifier(nn.Module):
-    """A two-layer GCN on a given step. It returns its logits with dropout, if it trains, and without."""
+    """The layers of a two-layer GCN. Its two steps on the graph come between these methods."""
 
     classes: int
     hidden: int
     dropout: ArrayLike
 
-    @nn.compact
-    def __call__(self, graph: Graph, step: links.Propagate, train: bool) -> tuple[Logits, Logits]:
-        hidden = step(models.Linear(self.hidden, use_bias=False)(graph.features))
-        hidden = nn.relu(hidden + self.param("first", nn.initializers.zeros, (self.hidden,)))
-        last, bias = models.Linear(self.classes, False), self.param("second", nn.initializers.zeros, (self.classes,))
-        both = step(jnp.hstack([last(drop_if(self, train, hidden, self.dropout)), last(hidden)]))
-        return both[:, : self.classes] + bias, both[:, self.classes :] + bias
+    def setup(self) -> None:
+        self.Linear = [models.Linear(width, use_bias=False) for width in (self.hidden, self.classes)]
+        self.first = self.param("first", nn.initializers.zeros, (self.hidden,))
+        self.second = self.param("second", nn.initializers.zeros, (self.classes,))
+
+    def begin(self, graph: Graph) -> Values:
+        return self.Linear[0](graph.features)
+
+    def go_on(self, hidden: Values, train: bool) -> Values:
+        hidden, last = nn.relu(hidden + self.first), self.Linear[1]
+        return jnp.hstack([last(drop_if(self, train, hidden, self.dropout)), jax.lax.stop_gradient(last(hidden))])
+
+    def end(self, both: Values) -> tuple[Logits, Logits]:
+        """The logits to train on, with dropout if it trains, and those to predict by."""
+        return both[:, : self.classes] + self.second, both[:, self.classes :] + self.second
 
 
 class Network(nn.Module):
@@ -103,11 +122,11 @@ class Network(nn.Module):
         self, graph: Graph, edges: Candidates, confident: Bool[Array, "nodes"], train: bool
     ) -> tuple[links.Encoded, tuple[Logits, Logits], tuple[Logits, Logits]]:
         encoded = links.ENCODER.copy(name="encoder")(graph)
-        miner, final = (
-            Classifier(self.classes, width, self.dropout)(graph, step, train)
-            for width, step in zip((MINER, self.hidden), propagations(graph, edges, encoded, confident), strict=True)
-        )
-        return encoded, miner, final
+        step = propagation(graph, edges, encoded, confident)
+        miner, final = (Classifier(self.classes, width, self.dropout) for width in (MINER, self.hidden))
+        first, second = step(miner.begin(graph), final.begin(graph))
+        first, second = step(miner.go_on(first, train), final.go_on(second, train))
+        return encoded, miner.end(first), final.end(second)
 
 
 def nrgnn(hidden: int = 128, epochs: int = 200) -> Victim:
@@ -142,7 +161,7 @@ def nrgnn(hidden: int = 128, epochs: int = 200) -> Victim:
     def predict(graph: Graph, view: View, kept: PyTree, config: Config) -> Logits:
         params, confident, key, nodes, real = kept
         edges = candidates(jax.random.wrap_key_data(key), graph, nodes, real, config["nearest"])
-        return Network(graph.classes, hidden, 0.0).apply(params, graph, edges, confident, False)[2][1]  # type: ignore
+        return Network(graph.classes, hidden, 0.0).apply(params, graph, edges, confident, False)[2][0]  # type: ignore
 
     @full_precision
     def fit(key: PRNGKeyArray, graph: Graph, view: View, labels: Labels, train_mask: Mask, config: Config) -> Fit:
@@ -179,8 +198,8 @@ def nrgnn(hidden: int = 128, epochs: int = 200) -> Victim:
 
         edges = candidates(key, graph, view.pool, train_mask, config["nearest"])
         encoded = links.label_free_encoding(key, graph, loss, config, epochs)
-        step, _ = propagations(graph, edges, encoded, edges.unlabelled)  # the other step depends on the labels
-        return links.linearised(step, graph, view, train_mask)
+        step = propagation(graph, edges, encoded, None)  # who is confident depends on the labels
+        return links.linearised(lambda values: step(values, values[:, :0])[0], graph, view, train_mask)
 
     # Crossing the two would waste most trials: with pseudo-labels, the higher rate collapses it.
     usual = {**DEFAULT, "learning_rate": 1e-3, "reconstruction": 0.03, "nearest": 50, "confidence": 0.8}

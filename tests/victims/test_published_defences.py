@@ -12,7 +12,8 @@ import lp_jax as lp
 from lp_jax.models.losses import as_loss
 from lp_jax.victims import links
 from lp_jax.victims.clnode import difficulty, easiest
-from lp_jax.victims.nrgnn import candidates, propagations
+from lp_jax.victims.hearing import BLOCK, Sent, hear
+from lp_jax.victims.nrgnn import candidates, propagation
 from lp_jax.victims.rtgnn import Network, Outputs, _label_loss, govern
 from lp_jax.victims.rtgnn import candidates as rtgnn_candidates
 
@@ -25,9 +26,10 @@ def test_nrgnn_steps_are_those_of_dense_graphs_with_the_edges_added():
     @jax.jit
     def steps(graph):
         edges = candidates(KEY, graph, jnp.arange(62), jnp.arange(62) < 60, 50)
-        miner, final = propagations(graph, edges, jnp.asarray(z), confident)
+        step = propagation(graph, edges, jnp.asarray(z), confident)
         view = lp.View(jnp.arange(60), *[None] * 8)
-        return miner(jnp.eye(120)), final(jnp.eye(120)), links.linearised(final, graph, view, jnp.ones(60, bool))
+        influence = links.linearised(lambda values: step(values[:, :0], values)[1], graph, view, jnp.ones(60, bool))
+        return *step(jnp.eye(120), jnp.eye(120)), influence
 
     unit, near = features / np.linalg.norm(features, axis=1, keepdims=True), np.zeros((120, 120))
     for node in range(60, 120):
@@ -41,6 +43,28 @@ def test_nrgnn_steps_are_those_of_dense_graphs_with_the_edges_added():
     kernel = (smooth := step @ step @ features) @ smooth[:60].T
     expected = kernel @ np.linalg.inv(kernel[:60] + kernel.diagonal().mean() * np.eye(60))
     np.testing.assert_allclose(influence, expected, atol=1e-4)
+
+
+def test_hearing_by_blocks_has_the_value_and_gradients_of_one_dense_product():
+    random, nodes = np.random.default_rng(0), 2 * BLOCK + 44
+    shapes = (nodes, 3), (nodes, 4), (9, 4), (9, 3)
+    inputs, wanted = [random.normal(0, 0.5, shape) for shape in shapes], random.normal(size=(nodes, 3))
+    senders, order = np.array([0, nodes - 1, *range(5, 12)]), random.permutation(nodes)
+    masks = np.array([order < count for count in (0, 1, BLOCK, BLOCK + 1, nodes)])
+
+    def plain(listening, total, encoded, theirs, values):
+        weights = (encoded @ theirs.T).at[senders, np.arange(9)].set(0)
+        return total + (listening[:, None] * (weights >= 0.1) * weights) @ values
+
+    def ours(listening, total, encoded, theirs, values):
+        return hear(total, listening, senders, encoded, Sent(theirs, values))
+
+    def both(function, listening):
+        value, back = jax.vjp(lambda *inputs: function(listening, *inputs), *inputs)
+        return value, back(wanted)
+
+    found = (jax.jit(jax.vmap(lambda mask, own=own: both(own, mask)))(masks) for own in (ours, plain))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), *found)
 
 
 def test_clnode_measures_difficulty_and_starts_with_the_easiest(data):
