@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -197,13 +197,21 @@ def _parse(text: str) -> tuple[str, tuple[tuple[str, Any], ...]]:
     return name, tuple(sorted((key, value) for key, value in chosen.items() if value != known[key]))
 
 
+_RANGES: dict[str, tuple[str, Callable[[float], bool]]] = {
+    **dict.fromkeys(("dropout", "teleport"), ("from 0 to under 1", lambda value: 0 <= value < 1)),
+    **dict.fromkeys(("learning_rate", "ramp"), ("above 0", lambda value: value > 0)),
+    "start": ("above 0 and under 1", lambda value: 0 < value < 1),
+    "confidence": ("from 0 to 1", lambda value: 0 <= value <= 1),
+    "nearest": ("a whole number, 0 or more", lambda value: value >= 0 and value % 1 == 0),
+}
+
+
 def _fix(victim: Any, fixed: Mapping[str, float]) -> Any:
     """The victim with some of what it tunes held fixed."""
     for key, value in fixed.items():
-        limit = 1 if key in ("dropout", "teleport", "start") else math.inf
-        odd = (key == "confidence" and value > 1) or (key == "nearest" and value % 1)
-        if odd or not 0 <= value < limit or (value == 0 and key in ("learning_rate", "start", "ramp")):
-            raise InputError(f"{key} cannot be {value:g}.")
+        wanted, allowed = _RANGES.get(key, ("0 or more", lambda value: value >= 0))
+        if not (math.isfinite(value) and allowed(value)):
+            raise InputError(f"{key} cannot be {value:g}: it must be {wanted}.")
     grid = {tuple((own := {**config, **fixed}).values()): own for config in victim.grid}
     return dataclasses.replace(victim, grid=tuple(grid.values()))
 
