@@ -1,7 +1,7 @@
 """The benchmark: every victim under the suite on six graphs, and every attack on the GCN on three.
 
 It includes the attacks of `pitfalls.py` and `defence.py`, whose tables subtract one cell from another.
-It runs the cheapest work first, and passes over what docs/results.csv holds from this commit of the library or `FIRST`.
+It runs the cheapest work first, and skips what docs/results.csv holds from this commit of the library or `EARLIER`.
 `publish.py` adds the folder's rows to that file, at any time.
 """
 
@@ -20,15 +20,16 @@ from common import BUDGETS, DOCS, GRAPHS, HEADLINE, MAIN_BUDGETS, VERSIONS, pres
 
 import lp_jax as lp
 from lp_jax import registry
+from lp_jax.registry import VICTIMS
 from lp_jax.results import to_csv
 
-# The commit of the library at which the benchmark began. Its rows stand, but for built-ins that have a new revision.
-FIRST = "36414930fa"
+# The library's earlier commits in the benchmark. Their rows stand, but for built-ins that have a new revision.
+EARLIER = ("36414930fa", "6db4b95623")
 SMALL, LARGE = ["synthetic", "chameleon_filtered"], ["amazon_photo"]
 CERTIFIED = ["vote", "robust", "ridge"]
 FAST = ["mlp", "diffusion", "cpgcn", "jknet", "clnode"]
 MEDIUM = [*FAST, "appnp"]
-SLOW = [name for name in registry.VICTIMS if name not in [*CERTIFIED, "gcn", *MEDIUM]]
+SLOW = [name for name in VICTIMS if name not in [*CERTIFIED, "gcn", *MEDIUM]]
 
 
 class Job(NamedTuple):
@@ -83,7 +84,7 @@ def _done(paths: list[Path], commit: str) -> set[tuple[str, ...]]:
     rows = rows[~rows.filter(VERSIONS).isin(revised(rows)).any(axis=1)]
     key = rows.reindex(columns=["commit", "protocol", "dataset", "victim", "pitfalls", "strategy", "attack", "budget"])
     key = key.astype(object).fillna({"protocol": "floor", "attack": "floor"}).fillna("")
-    return {cell[1:] for cell in key.itertuples(index=False) if cell[0] in (FIRST, commit)}
+    return {cell[1:] for cell in key.itertuples(index=False) if cell[0] in (*EARLIER, commit)}
 
 
 def _left(job: Job, done: set[tuple[str, ...]]) -> Iterator[Job]:
@@ -104,6 +105,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", default="results/benchmark", type=Path, help="the folder for its rows")
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
+    parser.add_argument("--victim", nargs="+", default=VICTIMS, choices=VICTIMS, metavar="NAME", help="only these")
     parser.add_argument("--list", action="store_true", help="only say what is left to run")
     options, library = parser.parse_args(), Path(lp.__file__).parent
     out, floors = options.out, options.out / "certified.csv"
@@ -113,7 +115,7 @@ if __name__ == "__main__":
     if (out / "commit").exists() and (out / "commit").read_text() != commit:
         parser.exit(2, f"{out} holds the rows of another commit. Choose another --out.\n")
     done = _done([DOCS / "results.csv", DOCS / "certified.csv", floors], commit)
-    for job in (own for whole in jobs() for own in _left(whole, done)):
+    for job in (own for whole in jobs() if whole.victim in options.victim for own in _left(whole, done)):
         print(*job[:3], *job.attacks, *job.budgets, *job.pitfalls, job.strategy, flush=True)
         if options.list:
             continue

@@ -19,13 +19,15 @@ ATTACKS = {
     "sgc-bin": lambda: lp.attacks.linear(lp.surrogates.sgc(), lp.attacks.binary),
     "ntk-bin": lambda: lp.attacks.linear(lp.surrogates.ntk(), lp.attacks.binary),
     "margin": lambda: lp.attacks.margin(),
+    "lp": lambda: lp.attacks.lp(),
+    "mg": lambda: lp.attacks.mg(),
 }
-DENSE = {"lp": lambda: lp.attacks.lp(), "mg": lambda: lp.attacks.mg()}
 SLOW = ("gat", "jknet", "rtgnn", "meta-bin", "adaptive,robust", "adaptive,gcn")
 JOBS = [
     *(f"cora_ml,{job}" for job in SLOW),
-    *(f"{graph},{attack}" for graph in ("arxiv", "arxiv-tenth") for attack in ATTACKS),
-    *(f"pubmed,{attack}" for attack in DENSE),
+    *(f"{graph},{attack}" for graph in ("arxiv", "arxiv-tenth") for attack in ("sgc-bin", "ntk-bin", "margin")),
+    "pubmed,lp",
+    "pubmed,mg",
     "arxiv,sgc-bin,120000",
     "30000x40,ntk-bin,3000",
     "arxiv-tenth,certify,1600",
@@ -40,11 +42,11 @@ def _time(data: lp.Dataset, job: str, detail: str | None = None) -> float:
         return seconds(lambda: lp.certify(data, splits=1, pool_size=detail))
     if job == "audit":
         return seconds(lp.audit, data)
-    if job in (attacks := ATTACKS | DENSE):  # one split
+    if job in ATTACKS:  # one split
         key = jax.random.key(0)
         task = lp.take(lp.draw_tasks(key, data, 1, pool_size=detail and int(detail)), 0)
         arguments = key, data.graph, task, len(task.labels) // 10
-        attack = jax.jit(attacks[job]()).lower(*arguments).compile()
+        attack = jax.jit(ATTACKS[job]()).lower(*arguments).compile()
         return seconds(lambda: bool(attack(*arguments).ok) or sys.exit(f"{job} failed"))
     if hasattr(lp.victims, job):  # fits of 100 epochs, enough to keep each core busy for seconds
         victim = lp.victims.rtgnn(100) if job == "rtgnn" else getattr(lp.victims, job)(lp.victims.Stopping(100))

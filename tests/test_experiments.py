@@ -100,8 +100,8 @@ def test_no_published_row_is_of_a_revised_built_in(script):
 
 def test_the_benchmark_runs_again_what_is_revised_or_of_another_commit(script, tmp_path):
     benchmark, path = script("benchmark"), tmp_path / "rows.csv"
-    old = lp.published().query("commit == @benchmark.FIRST and victim == 'jknet'")[:1]
-    assert old["revision"].item() == REVISION, "the protocol has changed, so no row of FIRST stands"
+    old = lp.published().query("commit in @benchmark.EARLIER and victim == 'jknet'")[:1]
+    assert old["revision"].item() == REVISION, "the protocol has changed, so no earlier row stands"
     changes = {}, {"commit": "now"}, {"commit": "other"}, {"commit": ""}, {"victim_version": "jknet 1"}
     pd.concat(old.assign(dataset=f"g{place}", **change) for place, change in enumerate(changes)).to_csv(path)
     assert {cell[1] for cell in benchmark._done([path], "now")} == {"g0", "g1"}

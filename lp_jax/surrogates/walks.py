@@ -12,7 +12,7 @@ from lp_jax.graph.precision import full_precision
 
 System = Float[Array, "nodes nodes"]
 Columns = Float[Array, "nodes width"]
-# Real graphs need 3 to 15 steps of BiCGSTAB. A step costs 4·N²·width, and factorising ⅔·N³.
+# Steps of BiCGSTAB. The most is enough on PubMed. A step costs 4·N²·width, and factorising ⅔·N³.
 STEPS, LEAST_STEPS = 15, 6
 # The largest accepted bound on an iterated solution's error, in rounding errors. On PubMed the bound is about 2,000,
 # and the error 14, as that of factorising is.
