@@ -6,6 +6,7 @@ It runs the cheapest work first, and skips what docs/results.csv holds from this
 """
 
 import argparse
+import dataclasses
 import itertools
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,9 @@ class Job(NamedTuple):
     budgets: Sequence[str]
     pitfalls: Sequence[str] = ()
     strategy: str = ""
+
+    def cell(self, attack: str, budget: str) -> tuple[str, ...]:
+        return *self[:3], pitfalls.column(self.pitfalls), self.strategy, attack, budget
 
 
 def jobs() -> Iterator[Job]:
@@ -89,16 +93,18 @@ def _done(paths: list[Path], commit: str) -> set[tuple[str, ...]]:
 
 def _left(job: Job, done: set[tuple[str, ...]]) -> Iterator[Job]:
     """The job without its finished cells, as one job for the attacks that lack the same budgets."""
-    where = *job[:3], pitfalls.column(job.pitfalls), job.strategy
-    lacking = {attack: [own for own in job.budgets if (*where, attack, own) not in done] for attack in job.attacks}
+    lacking = {attack: [own for own in job.budgets if job.cell(attack, own) not in done] for attack in job.attacks}
     for budgets in dict.fromkeys(tuple(own) for own in lacking.values() if own):
         yield job._replace(attacks=[name for name, own in lacking.items() if tuple(own) == budgets], budgets=budgets)
 
 
-def _evaluate(job: Job, **settings: Any) -> None:
+def _plan(job: Job, done: set[tuple[str, ...]], **settings: Any) -> Any:
+    """The job's sweep, without the clean cell if that is done."""
     protocol = preset(job.protocol, pitfalls.folds(job.pitfalls))
     settings |= {"protocol": protocol, "pitfalls": job.pitfalls, **defence.checks(job.strategy)}
-    lp.evaluate(job.graph, list(job.attacks), list(job.budgets), job.victim, **settings)
+    sweep = lp.plan(job.graph, list(job.attacks), list(job.budgets), job.victim, **settings)
+    left = [cell for cell in sweep.cells if job.cell(cell.columns["attack"], cell.columns["budget"]) not in done]
+    return dataclasses.replace(sweep, cells=left)
 
 
 if __name__ == "__main__":
@@ -128,4 +134,4 @@ if __name__ == "__main__":
                 earlier = [pd.read_csv(floors, dtype={"commit": str})] if floors.exists() else []
                 floors.write_text(to_csv(pd.concat([*earlier, found])), "utf-8")
             else:
-                _evaluate(job, out=out, scheduler=options.scheduler, progress=progress)
+                _plan(job, done, out=out, scheduler=options.scheduler).run(progress)

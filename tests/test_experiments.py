@@ -107,6 +107,13 @@ def test_the_benchmark_runs_again_what_is_revised_or_of_another_commit(script, t
     assert {cell[1] for cell in benchmark._done([path], "now")} == {"g0", "g1"}
 
 
+def test_the_benchmark_does_not_run_a_published_clean_cell_again(script):
+    benchmark = script("benchmark")
+    job, published = benchmark.Job("standard", "synthetic", "gcn", ["rnd"], ["7%"]), [ROOT / "docs/results.csv"]
+    for done, expected in (set(), ["clean", "rnd"]), (benchmark._done(published, "now"), ["rnd"]):
+        assert [cell.columns["attack"] for cell in benchmark._plan(job, done).cells] == expected
+
+
 def test_publishing_replaces_only_the_same_cell(script):
     publish, old = script("publish"), lp.published().query("commit != ''")[:3]
     new = old[:1].assign(accuracy=1.0, commit="")
