@@ -24,6 +24,7 @@ from lp_jax.attacks.selection import top_k
 from lp_jax.attacks.task import require_flips
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import loop_on_cpu, take
+from lp_jax.graph.cores import jit_side_by_side
 from lp_jax.graph.precision import full_precision
 
 STEPS = 80
@@ -162,7 +163,7 @@ def _safe(
     return jnp.where(sound, right.sum() - jnp.minimum(turned, open_to.sum()), jnp.nan)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jit_side_by_side, static_argnums=(0, 1))
 @full_precision
 def _floor(
     classes: int, steps: int, influence: Rows, labels: Array, truth: Array, budget: Array, flippable: Array

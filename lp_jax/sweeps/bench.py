@@ -4,8 +4,10 @@ import collections
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
+
+import jax
 
 from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
@@ -18,6 +20,7 @@ from lp_jax.sweeps.versions import code_version, has_run
 from lp_jax.sweeps.work import Work
 from lp_jax.threats.splits import Split
 from lp_jax.threats.tasks import attacker_graph
+from lp_jax.victims.preparation import unchanged
 
 Prepare = Callable[[Graph], Graph]
 
@@ -39,9 +42,8 @@ class Bench:
         self.refused: dict[Work, InputError] = {}
         self.reads: dict[Work, Reads] = {}
         self.codes: dict[Method, str] = {}
-        self.graph = functools.cache(
-            lambda prepare, edges: prepare(data.graph if edges else attacker_graph(data, "no-graph"))
-        )
+        self.started: list[tuple[Work, Future[None]]] = []
+        self.graph = functools.cache(self._graph)
         self.maker = functools.cache(
             lambda prepare, edges, hops, size: ViewMaker(self.graph(prepare, edges), size, hops)
         )
@@ -52,6 +54,17 @@ class Bench:
         if method not in self.codes:
             self.codes[method] = code_version(method)
         return self.codes[method]
+
+    def settle(self) -> None:
+        """Wait for the work under way, if it is on this CPU: `graph/cores.py` says what must not run beside it."""
+        if jax.default_backend() == "cpu" and not self.runner.scatters:
+            wait([future for _, future in self.started])
+        self.started.clear()
+
+    def _graph(self, prepare: Prepare, edges: bool) -> Graph:
+        if prepare is not unchanged:
+            self.settle()
+        return prepare(self.data.graph if edges else attacker_graph(self.data, "no-graph"))
 
     def _views(self, prepare: Prepare, edges: bool, hops: int | None, splits: Sequence[Split]) -> dict[Split, View]:
         groups = collections.defaultdict(list)
@@ -65,13 +78,17 @@ class Bench:
 
     def submit(self, work: Work, graph: Graph, orders: Sequence[Order], splits: int) -> None:
         """Start the orders, in groups that suit a cell of that many splits."""
+        if any(other.traceable != work.traceable for other, _ in self.started):
+            self.settle()
         groups = collections.defaultdict(list)
         for order in orders:
             groups[shape_of(order.job)].append(order)
         for own in groups.values():
             size = self.runner.group_size(work, graph, own[0].job, splits if len(groups) == 1 else len(own))
             for start in range(0, len(own), size):
-                self.workers.submit(self._run, work, graph, own[start : start + size], size)
+                self.started.append(
+                    (work, self.workers.submit(self._run, work, graph, own[start : start + size], size))
+                )
 
     def _run(self, work: Work, graph: Graph, orders: Sequence[Order], size: int) -> None:
         try:

@@ -16,16 +16,18 @@ from lp_jax.catalogue import DEFAULT_BUDGET
 from lp_jax.datasets.loading import Source, as_dataset
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, ViewMaker, stack
+from lp_jax.graph.cores import SIDE_BY_SIDE, cores
 from lp_jax.graph.memory import device_memory, make_room_for_programs, require_memory
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason
 from lp_jax.registry import resolve_victim
 from lp_jax.sweeps.plan import Budgets, listed_budgets
 from lp_jax.sweeps.run import Progress
-from lp_jax.sweeps.runners import cores
+from lp_jax.sweeps.runners import Threads
 from lp_jax.threats.splits import Split, draw_splits, flips_on, seed_key
 from lp_jax.threats.threat import PITFALLS, Threat, resolve_threat
 from lp_jax.victims import Victim, tune
+from lp_jax.victims.tuning import RunTrials
 
 
 def why_uncertified(victim: Victim, divided: bool) -> str | None:
@@ -41,7 +43,7 @@ def why_uncertified(victim: Victim, divided: bool) -> str | None:
     return None
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=SIDE_BY_SIDE)
 @full_precision
 def _influence(
     victim: Victim, key: PRNGKeyArray, graph: Graph, view: View, labels: Array, predicted: Int[Array, "tries nodes"]
@@ -54,10 +56,13 @@ def _influence(
     return influence, (behind <= 1e-4 * abs(influence).sum(1)).all() & jnp.isfinite(influence).all()
 
 
-def _checked_influence(name: str, victim: Victim, graph: Graph, view: View, split: Split, labels: Array) -> Any:
+def _checked_influence(
+    name: str, victim: Victim, graph: Graph, view: View, split: Split, labels: Array, run: RunTrials
+) -> Any:
     """Q and the clean predictions, once the victim has predicted as Q says on these labels and on damaged ones."""
     tries = jnp.stack([labels, labels.at[::3].set((labels[::3] + 1) % graph.classes)])
-    tuned = stack([tune(split.victim_key, victim, graph, view, own, configurations=1, folds=1) for own in tries])
+    fit = functools.partial(tune, split.victim_key, victim, graph, view, configurations=1, folds=1, run=run)
+    tuned = stack([fit(own) for own in tries])
     if not tuned.ok.all():
         raise Reason(int(np.max(tuned.reason))).error(f"Victim {name!r}")
     influence, agrees = _influence(victim, split.victim_key, graph, view, tries, tuned.predictions[:, 0])
@@ -123,7 +128,7 @@ def certify(
 
     def rows_of(own: Split) -> list[dict[str, Any]]:
         labels, truth = jnp.asarray(data.labels[own.pool], jnp.int32), np.where(own.test, data.labels, -1)
-        influence, predicted = _checked_influence(name, target, graph, views[own], own, labels)
+        influence, predicted = _checked_influence(name, target, graph, views[own], own, labels, runner.run)
         tests, right = int(own.test.sum()), int((predicted == truth).sum())
         floors = {
             k: round(tests * float(certified_floor(influence, labels, truth, k, graph.classes, own.flippable, steps)))
@@ -142,6 +147,7 @@ def certify(
 
     rows, report = [], progress or (lambda done, total: None)
     report(0, splits)
+    runner = Threads()
     workers = ThreadPoolExecutor(max(1, min(cores(), device_memory() // (2 * needed))))
     try:
         for done, own in enumerate(workers.map(rows_of, draw.splits), 1):
@@ -149,4 +155,5 @@ def certify(
             report(done, splits)
     finally:
         workers.shutdown(cancel_futures=True)
+        runner.close()
     return pd.DataFrame(rows)

@@ -1,7 +1,6 @@
 """Where and how attacks and fits run. No way of running changes what is computed."""
 
 import functools
-import os
 import threading
 import typing
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from jaxtyping import Array
 
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
+from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
 from lp_jax.graph.memory import device_memory
 from lp_jax.results.store import Record, made_on
 from lp_jax.sweeps.work import Work
@@ -46,11 +46,6 @@ class Runner(typing.Protocol):
     def close(self) -> None: ...
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _done(results: list[Any]) -> Done:
     return results, made_on(jax.local_devices()[0].device_kind)
 
@@ -60,7 +55,7 @@ def shape_of(job: Any) -> Any:
     return jax.tree.structure(job), tuple(map(np.shape, jax.tree.leaves(job)))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=SIDE_BY_SIDE)
 def _part(work: Work, graph: Graph, job: Any) -> Any:
     return work.part(graph, job)
 
@@ -85,7 +80,7 @@ class _Room:
             return self.known[key]
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | SIDE_BY_SIDE)
 def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
     return fit_trial(victim.fit, graph, view, labels, take(trials, index))
 
@@ -135,7 +130,7 @@ def _batched_trials(at_once: int) -> RunTrials:
     return run
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jit_side_by_side, static_argnums=(0, 1, 2))
 def run_batch(work: Work, at_once: int, mesh: Mesh, graph: Graph, jobs: Any) -> Any:
     """Splits, and within them `at_once` fits, in one batch. Each device takes its share of the splits."""
     local = jax.vmap(lambda graph, job: work(graph, job, _batched_trials(at_once)), (None, 0))

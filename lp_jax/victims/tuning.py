@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, stack, take
+from lp_jax.graph.cores import jit_side_by_side
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.reasons import Code, Reason, first, refuse, unless
@@ -149,7 +150,7 @@ def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "p
         return stack([fit_trial(victim.fit, graph, view, labels, trial) for trial in each])
 
 
-@functools.partial(jax.jit, static_argnames=("victim", "folds", "refitted"))
+@functools.partial(jit_side_by_side, static_argnames=("victim", "folds", "refitted"))
 @full_precision
 def _choose(
     victim: Victim,
