@@ -25,7 +25,7 @@ def cores() -> int:
 
 
 def jit_side_by_side(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
-    """`jax.jit` with `SIDE_BY_SIDE`, which JAX refuses inside a transformation, and which is dropped there."""
+    """`jax.jit` with `SIDE_BY_SIDE`, unless it is being traced: JAX refuses such options inside `jit` and `grad`."""
     outermost, inner = jax.jit(function, compiler_options=SIDE_BY_SIDE, **static), jax.jit(function, **static)
 
     @functools.wraps(function)

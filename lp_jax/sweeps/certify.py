@@ -24,6 +24,7 @@ from lp_jax.registry import resolve_victim
 from lp_jax.sweeps.plan import Budgets, listed_budgets
 from lp_jax.sweeps.run import Progress
 from lp_jax.sweeps.runners import Threads
+from lp_jax.sweeps.versions import code_version, has_run
 from lp_jax.threats.splits import Split, draw_splits, flips_on, seed_key
 from lp_jax.threats.threat import PITFALLS, Threat, resolve_threat
 from lp_jax.victims import Victim, tune
@@ -122,6 +123,7 @@ def certify(
     needed = 3 * 4 * data.graph.nodes * max(len(own.pool) for own in draw.splits)
     require_memory(needed, "The influence of each label on each node", "Use a smaller pool.")
     make_room_for_programs()
+    code = code_version(method)  # which drops the programs of a victim whose code has changed
     graph = target.prepare(data.graph)
     maker = functools.cache(lambda size: ViewMaker(graph, size, target.hops))
     views = {own: own.divide(maker(len(own.pool))([own.pool])[0]) for own in draw.splits}
@@ -156,4 +158,5 @@ def certify(
     finally:
         workers.shutdown(cancel_futures=True)
         runner.close()
+        has_run(method, code)
     return pd.DataFrame(rows)

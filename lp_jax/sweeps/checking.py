@@ -1,7 +1,7 @@
 """The stage between attack and victim, in which the harness answers the defender's checks."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -38,8 +38,11 @@ class Checker:
         """The re-checking on these splits, if there is any."""
         return make_recheck(self.threat, self.strategy, splits)
 
-    def _play(self, recheck: Recheck, split: Split, labels: Int[np.ndarray, "pool"]) -> Handed:
+    def _play(
+        self, recheck: Recheck, split: Split, labels: Int[np.ndarray, "pool"], before: Callable[[], None]
+    ) -> Handed:
         if (name := digest(recheck.count, split.victim_key, split.pool, labels)) not in self.played:
+            before()
             truth, key = self.data.labels[split.pool], jax.random.fold_in(split.victim_key, 3)
             left = jax.device_get(recheck(key, self.data.graph, split.pool, labels, truth, self.embedding()))
             if not left.ok:
@@ -47,7 +50,13 @@ class Checker:
             self.played[name] = Handed(left.labels, int((left.checked & (labels != truth)).sum()))
         return self.played[name]
 
-    def __call__(self, splits: Sequence[Split], poisons: Sequence[Int[np.ndarray, "pool"]]) -> list[Handed]:
+    def __call__(
+        self,
+        splits: Sequence[Split],
+        poisons: Sequence[Int[np.ndarray, "pool"]],
+        before: Callable[[], None] = lambda: None,
+    ) -> list[Handed]:
+        """What is handed on from each poison. It calls `before` ahead of each play that it has not made yet."""
         if (recheck := self.rules(splits)) is None:
             return [Handed(labels, 0) for labels in poisons]
-        return [self._play(recheck, split, labels) for split, labels in zip(splits, poisons, strict=True)]
+        return [self._play(recheck, split, labels, before) for split, labels in zip(splits, poisons, strict=True)]

@@ -109,7 +109,6 @@ class _Run:
             self.announce("strategy", strategy.name, columns["strategy_version"])
         if strategy.version is None or (isinstance(cell.poison, Method) and cell.poison.version is None):
             wait(self.on_host)  # the user's code and a victim outside JAX may share a global seed
-            self.bench.settle()
         if isinstance(cell.poison, Method):
             order = cell.poison, aim(cell.poison, cell.victims), columns["k"], cell.splits
             labels = self.poisoner.poisons(*order)
@@ -117,9 +116,8 @@ class _Run:
             self.announce("attack", columns["attack"], columns["attack_version"])
         else:
             labels = cell.poison
-        if columns["recheck"]:
-            self.bench.settle()
-        handed, clean = self.sweep.checker(cell.splits, labels), [self.sweep.data.labels[s.pool] for s in cell.splits]
+        handed = self.sweep.checker(cell.splits, labels, self.bench.settle)
+        clean = [self.sweep.data.labels[split.pool] for split in cell.splits]
         counts = [
             {"flips": int((poison != truth).sum()), "found": left.found, "wrong": int((left.labels != truth).sum())}
             for poison, left, truth in zip(labels, handed, clean, strict=True)

@@ -127,6 +127,7 @@ class Poisoner:
             return labels
 
         if not all(method.version for method in self._methods(attack, victim)):
+            self.bench.settle()
             graph = self.bench.graph(prepare, self.edges)
             tasks = {split: self.task(prepare, splits, split).replace(recheck=recheck) for split in splits}
             return [keep(k, split, function(split.attack_key, graph, task, k)) for split, task in tasks.items()]

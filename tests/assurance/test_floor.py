@@ -140,6 +140,22 @@ def test_a_victim_that_cannot_be_certified_is_refused(victim, reason, data):
         lp.certify(data, victim, splits=1, pool_size=30)
 
 
+def test_a_victim_is_certified_as_its_code_is_now(data):
+    influence, shift = jnp.asarray(np.random.default_rng(0).random((160, 30), np.float32)), 0
+
+    def fit(key, graph, view, labels, train_mask, config):
+        return lp.victims.Fit(jax.nn.one_hot((labels + shift) % 3, 3), jnp.int32(1), jnp.int32(0))
+
+    victim = lp.victims.Victim(
+        fit, lambda graph, view, hot, config: influence @ hot, grid=({},), linearise=lambda *_: influence, linear=True,
+        whole_pool=True,
+    )  # fmt: skip
+    lp.certify(data, victim, 2, splits=1, pool_size=30, steps=1)
+    shift = 1
+    with pytest.raises(lp.InputError, match="does not give its predictions"):
+        lp.certify(data, victim, 2, splits=1, pool_size=30, steps=1)
+
+
 def test_bad_settings_are_refused(data):
     with pytest.raises(lp.InputError, match="re-checking"):
         lp.certify(data, threat=lp.Threat(recheck=3))

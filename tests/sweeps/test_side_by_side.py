@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src import compiler
 
 import lp_jax as lp
 from lp_jax import registry
-from lp_jax.graph.cores import cores, jit_side_by_side
-from lp_jax.sweeps.checking import Checker
+from lp_jax.assurance import Recheck
+from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
+from lp_jax.sweeps import stages
 from lp_jax.sweeps.runners import Threads
 from lp_jax.sweeps.work import Attacking, AttackJob
 from lp_jax.victims.preparation import Preparation
@@ -64,7 +66,25 @@ def test_fits(data, optimised):
     assert found["epochs"].tolist() == [0]
 
 
-@pytest.mark.parametrize("kind", ["attack", "strategy", "prepare", "host victim"])
+@pytest.mark.parametrize("work", ["threads", "batches", "certify"])
+def test_every_loop_of_products_in_a_worker_thread_is_compiled_for_it(work, monkeypatch):
+    seen, compile = [], compiler.compile_or_get_cached
+
+    def noting(backend, module, devices, options, *rest, **keywords):
+        if threading.current_thread() is not threading.main_thread() and ".while" in (text := str(module)):
+            seen.extend([dict(options.env_option_overrides).items() >= SIDE_BY_SIDE.items()] * ("dot_general" in text))
+        return compile(backend, module, devices, options, *rest, **keywords)
+
+    monkeypatch.setattr(compiler, "compile_or_get_cached", noting)
+    data = lp.synthetic(89, 3, 40, words=6)  # of a size that no other test has, so that its programs are new
+    if work == "certify":
+        lp.certify(data, "robust", 2, splits=1, pool_size=20, steps=2)
+    else:
+        lp.evaluate(data, (), victims="mlp:epochs=1", splits=1, pool_size=20, batched=work == "batches")
+    assert seen and all(seen)
+
+
+@pytest.mark.parametrize("kind", ["attack", "aimed attack", "strategy", "prepare", "host victim"])
 def test_other_code_waits_for_the_work_under_way(kind, data, monkeypatch):
     running, overlaps, run = set(), [], Threads.__call__
 
@@ -88,8 +108,11 @@ def test_other_code_waits_for_the_work_under_way(kind, data, monkeypatch):
     settings = {"attacks": "rnd", "victims": "ridge"}
     if kind == "attack":
         settings["attacks"] = {"own": watching(registry.as_attack("rnd"))}
+    elif kind == "aimed attack":
+        monkeypatch.setattr(stages, "made_for", lambda *_: watching(registry.as_attack("rnd")))
+        settings = {"attacks": "adaptive", "victims": {"own": dataclasses.replace(registry.as_victim("mlp:epochs=1"))}}
     elif kind == "strategy":
-        monkeypatch.setattr(Checker, "_play", watching(Checker._play))
+        monkeypatch.setattr(Recheck, "__call__", watching(Recheck.__call__))
         settings["recheck"] = 2
     elif kind == "prepare":
         monkeypatch.setattr(Preparation, "__call__", watching(Preparation.__call__, threading.main_thread()))
