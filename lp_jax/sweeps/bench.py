@@ -64,7 +64,7 @@ class Bench:
     def _graph(self, prepare: Prepare, edges: bool) -> Graph:
         if prepare is not unchanged:
             self.settle()
-        return prepare(self.data.graph if edges else attacker_graph(self.data, "no-graph"))
+        return jax.block_until_ready(prepare(self.data.graph if edges else attacker_graph(self.data, "no-graph")))
 
     def _views(self, prepare: Prepare, edges: bool, hops: int | None, splits: Sequence[Split]) -> dict[Split, View]:
         groups = collections.defaultdict(list)
