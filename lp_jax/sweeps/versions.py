@@ -17,7 +17,8 @@ from jax.extend.core import Literal
 from lp_jax.catalogue import ENTRIES, Method
 from lp_jax.graph import Graph, View
 from lp_jax.graph.programs import inner_programs
-from lp_jax.identity import digest, own_functions
+from lp_jax.identity import digest
+from lp_jax.recompiling import accept_changes, forget_if_changed
 from lp_jax.results.store import Store, log
 from lp_jax.victims import Victim
 
@@ -25,18 +26,8 @@ from lp_jax.victims import Victim
 REVISION = 2
 # What a function has become by running, such as by filling a cache, and the version that it was before.
 _after_running: dict[str, str] = {}
-# What JAX's compiled programs are good for: the states of each function, and each victim's program by its shapes.
-_compiled_as: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+# What JAX's compiled programs are good for: each victim's program, by its shapes.
 _programs: weakref.WeakKeyDictionary[Victim, dict[Any, str]] = weakref.WeakKeyDictionary()
-
-
-def _compile_afresh_if_changed(states: dict[Any, str]) -> None:
-    """JAX knows a function by its address, and would go on running it with the globals that it first saw."""
-    if any(state not in _compiled_as.get(key, {state}) for key, state in states.items()):
-        jax.clear_caches()
-    for key, state in states.items():
-        if state not in _compiled_as.get(key, ()):
-            _compiled_as[key] = {state}
 
 
 def _code(method: Method) -> str:
@@ -48,7 +39,7 @@ def code_version(method: Method) -> str:
     """The version, as far as it can be known without running anything."""
     if method.version is not None:
         return method.version
-    _compile_afresh_if_changed(own_functions(method.value))
+    forget_if_changed(method.value)
     return _after_running.get(code := _code(method), code)
 
 
@@ -56,8 +47,7 @@ def has_run(method: Method, version: str) -> None:
     """Note that whatever has changed in the method since `code_version` is its own doing."""
     if method.version is None:
         _after_running[_code(method)] = version
-        for function, state in own_functions(method.value).items():
-            _compiled_as.setdefault(function, set()).add(state)
+        accept_changes(method.value)
 
 
 def variant(store: Store, probe: str, behaviour: Any, alike: Callable[[Any, Any], bool]) -> str:

@@ -17,6 +17,7 @@ from lp_jax.graph.cores import jit_side_by_side
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.reasons import Code, Reason, first, refuse, unless
+from lp_jax.recompiling import accept_changes, forget_if_changed
 from lp_jax.registry import as_victim
 from lp_jax.victims.preparation import make_ready
 from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
@@ -115,29 +116,32 @@ def draw_folds(
     return jax.vmap(fold)(jnp.arange(folds))
 
 
-def _config(victim: Victim, index: Int[Array, "..."]) -> Config:
+def _columns(victim: Victim) -> dict[str, Float[Array, "grid"]]:
     columns = {name: [config[name] for config in victim.grid] for name in victim.grid[0]}
     return {
-        name: jnp.array(values, jnp.float32)[index]
+        name: jnp.array(values, jnp.float32)
         for name, values in columns.items()
         if victim.traceable or all(isinstance(value, numbers.Real) for value in values)
     }
 
 
-@functools.partial(jax.jit, static_argnames=("victim", "configurations"))
-def _plan(key: PRNGKeyArray, victim: Victim, masks: Bool[Array, "folds pool"], configurations: int) -> Trials:
+@functools.partial(jax.jit, static_argnames=("size", "configurations"))
+def _plan(key: PRNGKeyArray, grid: Config, size: int, masks: Bool[Array, "folds pool"], configurations: int) -> Trials:
     grid_key, fit_key = jax.random.split(key)
-    others = 1 + jax.random.permutation(grid_key, len(victim.grid) - 1)
+    others = 1 + jax.random.permutation(grid_key, size - 1)
     chosen = jnp.concatenate([jnp.zeros(1, others.dtype), others])[:configurations]
     indices, folds = chosen.repeat(len(masks)), jnp.tile(jnp.arange(len(masks)), len(chosen))
     # The configurations of a fold start from the same weights, so that they differ by their settings alone.
     keys = jax.vmap(jax.random.fold_in, (None, 0))(fit_key, folds)
-    return Trials(keys, masks[folds], _config(victim, indices), indices)
+    return Trials(keys, masks[folds], {name: values[indices] for name, values in grid.items()}, indices)
 
 
 def vmap_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials) -> Fit:
     """Run the fits under `vmap`."""
     return jax.vmap(functools.partial(fit_trial, victim.fit, graph, view, labels))(trials)
+
+
+_compiled_trials = jax.jit(vmap_trials, static_argnums=0, inline=True)
 
 
 def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials) -> Fit:
@@ -209,12 +213,15 @@ def tune(
     folds: int = 3,
     train_size: int | None = None,
     train_mask: Bool[Array, "pool"] | None = None,
-    run: RunTrials = vmap_trials,
+    run: RunTrials | None = None,
 ) -> Tuned:
     """Train each configuration on each fold, and predict with the best by mean validation accuracy.
 
     A pure function: it runs under `jit` and `vmap`. Ties go to the earlier configuration. A victim with
     `whole_pool` then predicts from a fit on all labels, which is repeated in each fold's row.
+
+    A built-in victim is compiled once for each shape. One that holds code of yours is run as that code is now, and so
+    is compiled in each call: put a loop over splits or seeds under `jit`.
 
     Args:
         key: for the random draws.
@@ -227,7 +234,7 @@ def tune(
         folds: how many divisions of the pool.
         train_size: how many nodes of a fold train; by default the view's, or half of the pool.
         train_mask: one fixed division, to use for every fold; by default the view's, if it is divided.
-        run: how the fits are run.
+        run: how the fits are run; by default under `vmap`.
 
     Returns:
         The predictions of each fold, with the choice that was made.
@@ -243,6 +250,8 @@ def tune(
     """
     require_count(configurations=configurations, folds=folds)
     victim = as_victim(victim)
+    users = run is None and forget_if_changed(victim)  # a sweep, which gives `run`, sees to that itself
+    run = run or (vmap_trials if users else _compiled_trials)  # the user's code may read a file that has changed
     graph, view, unready = make_ready(victim, graph, view)
     if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
         raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
@@ -258,9 +267,11 @@ def tune(
         masks = jnp.tile(view.training if train_mask is None else train_mask, (folds, 1))
     if refitted := free and victim.whole_pool:
         masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
-    trials = _plan(plan_key, victim, masks, configurations)
+    trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
     fits = (run if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
     tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
+    if users:
+        accept_changes(victim)
     if victim.predict_pool is not None:
         refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
     return tuned

@@ -100,7 +100,7 @@ def test_rtgnn_equals_two_dense_gcns_on_the_augmented_graph(nearest):
     graph = lp.synthetic(130, 3, 8, words=None).graph
     (adjacency, features), nodes = matrices(graph), np.arange(10)
     edges = jax.jit(rtgnn_candidates)(graph, jnp.arange(12), jnp.arange(12) < 10, nearest)
-    params = Network(3, 0.0).init(KEY, graph, edges, False)
+    params = jax.jit(lambda: Network(3, 0.0).init(KEY, graph, edges, False))()
     out = jax.jit(lambda p: Network(3, 0.0).apply(p, graph, edges, False))(params)
 
     unit, z = features / np.linalg.norm(features, axis=1, keepdims=True), np.asarray(out.embedding)
