@@ -34,6 +34,8 @@ _LIBRARIES = (
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
+# What the built-in victims are made of. Code from anywhere else may read a setting or a file that changes.
+_STEADY = {"lp_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 _NO_MEANING = {
     "__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__",
     "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__slotnames__", "_abc_impl",
@@ -180,15 +182,37 @@ class _Walk:
         return reduced if isinstance(reduced, str) else [list(p) if isinstance(p, Iterator) else p for p in reduced[1:]]
 
 
+def _is_foreign(value: Any) -> bool:
+    if isinstance(value, types.FunctionType):
+        namespace = value.__globals__
+    else:
+        kind = value if isinstance(value, type) else type(value)
+        if (module := value if isinstance(value, types.ModuleType) else sys.modules.get(kind.__module__)) is None:
+            return True
+        namespace = vars(module)
+    return _is_users(namespace) or str(namespace.get("__name__")).partition(".")[0] not in _STEADY
+
+
+class _ShallowWalk(_Walk):
+    def parts(self, value: Any) -> Iterator[Any]:
+        return iter(()) if _is_foreign(value) else super().parts(value)
+
+
+def holds_foreign_code(value: Any) -> bool:
+    """Whether a value refers to code of the user's, or of a library that the built-in victims are not made of."""
+    (walk := _ShallowWalk())(value)
+    return any(_is_foreign(own) for own, _ in walk.seen.values())
+
+
 def digest(*parts: Any) -> str:
     """A key for these values: numbers, text, arrays, functions, objects, and containers of them."""
     return _Walk()(parts)[:32]
 
 
-def own_functions(value: Any) -> dict[types.FunctionType, str]:
-    """The user's functions that a value refers to, each with its digest."""
+def own_functions(value: Any) -> list[types.FunctionType]:
+    """The user's functions that a value refers to."""
     (walk := _Walk())(value)
-    return {f: own for f, own in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)}
+    return [f for f, _ in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)]
 
 
 def named_strings(value: Any) -> set[str]:

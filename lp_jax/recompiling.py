@@ -1,28 +1,44 @@
-"""JAX knows a function by its address, and would go on running the user's with the globals that it first saw."""
+"""Keeping the programs of the user's code apart, so that none is out of date.
 
-import weakref
-from typing import Any
+JAX knows a function by its address, and would go on running the user's with the globals, attributes and files that it
+first saw. So such code runs in an *era*: a name that is part of the key of every cache of JAX's, in this thread.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 import jax
 
-from lp_jax.identity import own_functions
+from lp_jax.identity import holds_foreign_code
 
-# The states of each function that JAX's compiled programs are good for.
-_compiled_as: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-
-
-def forget_if_changed(value: Any) -> bool:
-    """Drop JAX's programs if any of the user's functions in this value has changed. Returns whether it has any."""
-    states = own_functions(value)
-    if any(state not in _compiled_as.get(function, {state}) for function, state in states.items()):
-        jax.clear_caches()
-    for function, state in states.items():
-        if state not in _compiled_as.get(function, ()):
-            _compiled_as[function] = {state}
-    return bool(states)
+Result = TypeVar("Result")
+_era = jax.make_user_context(None)
 
 
-def accept_changes(value: Any) -> None:
-    """Note that whatever has changed in these functions since `forget_if_changed` is their own doing."""
-    for function, state in own_functions(value).items():
-        _compiled_as.setdefault(function, set()).add(state)
+def new_era() -> str:
+    """A name that no process has used."""
+    return uuid.uuid4().hex
+
+
+def current_era() -> str | None:
+    """This thread's era, if it is in one."""
+    return _era.value
+
+
+def afresh(value: Any, era: str | None = None) -> AbstractContextManager[Any]:
+    """A context that shares programs only with those of that era, by default a new one. Built-ins need none."""
+    return _era(era or new_era()) if holds_foreign_code(value) else contextlib.nullcontext()
+
+
+def in_this_era(function: Callable[..., Result]) -> Callable[..., Result]:
+    """The function, for another thread to call."""
+    era = current_era()
+
+    def call(*arguments: Any) -> Result:
+        with _era(era):
+            return function(*arguments)
+
+    return call

@@ -18,6 +18,7 @@ from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.graph.programs import staged
 from lp_jax.reasons import Code, Reason, first, unless
+from lp_jax.recompiling import afresh, current_era
 from lp_jax.victims.embedding import Embedding, embed
 from lp_jax.victims.preparation import UNTRACEABLE
 from lp_jax.victims.victim import Labels
@@ -212,7 +213,10 @@ class Recheck:
         embedding, none = embed(graph) if embedding is None else embedding, jnp.full(self.count, -1, jnp.int32)
         blank = Checks(pool, labels, embedding.of(pool), none, none)
         try:
-            return (_play_compiled if self.traceable else _play_on_host)(self.strategy, key, graph, blank, truth)
+            if not self.traceable:
+                return _play_on_host(self.strategy, key, graph, blank, truth)
+            with afresh(self.strategy, current_era()):
+                return _play_compiled(self.strategy, key, graph, blank, truth)
         except UNTRACEABLE as error:
             raise InputError(
                 "The strategy cannot be traced. Write it in jax.numpy, or pass traceable=False."

@@ -17,10 +17,12 @@ from lp_jax.graph import Graph
 from lp_jax.graph.batching import map_on_host
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason, first, unless
+from lp_jax.recompiling import afresh, current_era
 from lp_jax.registry import as_victim
 from lp_jax.victims import Victim, draw_folds, tune
 from lp_jax.victims.embedding import Embedding, embed
 from lp_jax.victims.preparation import make_ready
+from lp_jax.victims.tuning import vmap_trials
 
 OWN_TEMPERATURES = (0.15, 0.35)
 # Against a victim that screens its labels, how often a search starts again without the flips that were caught.
@@ -135,10 +137,11 @@ def _judged(
 
     def judge(play: tuple[PRNGKeyArray, Array]) -> tuple[Array, Array]:
         left = _recheck(jax.random.fold_in(play[0], 2), graph, task, play[1], embedding)
-        tuned = tune(play[0], victim, graph, task.view, left.labels, configurations=1, folds=folds)
+        tuned = tune(play[0], victim, graph, task.view, left.labels, configurations=1, folds=folds, run=vmap_trials)
         return (tuned.predictions == task.goal).sum(), first(left.reason, tuned.reason)
 
-    right, reasons = each(judge, (jnp.tile(keys, len(candidates)), candidates.repeat(len(keys), 0)))
+    with afresh(victim, current_era()):
+        right, reasons = each(judge, (jnp.tile(keys, len(candidates)), candidates.repeat(len(keys), 0)))
     return right.reshape(-1, len(keys)).sum(1), reasons
 
 

@@ -13,6 +13,7 @@ from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, ViewMaker
+from lp_jax.recompiling import afresh, new_era
 from lp_jax.results.store import Record, Store
 from lp_jax.sweeps.reads import Reads
 from lp_jax.sweeps.runners import Runner, shape_of
@@ -39,6 +40,7 @@ class Bench:
     def __init__(self, data: Dataset, store: Store, runner: Runner) -> None:
         self.data, self.store, self.runner = data, store, runner
         self.workers = ThreadPoolExecutor(runner.concurrency)
+        self.era = new_era()  # for the user's victims, which may read what no digest sees
         self.refused: dict[Work, InputError] = {}
         self.reads: dict[Work, Reads] = {}
         self.codes: dict[Method, str] = {}
@@ -64,7 +66,9 @@ class Bench:
     def _graph(self, prepare: Prepare, edges: bool) -> Graph:
         if prepare is not unchanged:
             self.settle()
-        return jax.block_until_ready(prepare(self.data.graph if edges else attacker_graph(self.data, "no-graph")))
+        graph = self.data.graph if edges else attacker_graph(self.data, "no-graph")
+        with afresh(prepare, self.era):
+            return jax.block_until_ready(prepare(graph))
 
     def _views(self, prepare: Prepare, edges: bool, hops: int | None, splits: Sequence[Split]) -> dict[Split, View]:
         groups = collections.defaultdict(list)

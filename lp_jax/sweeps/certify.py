@@ -20,11 +20,11 @@ from lp_jax.graph.cores import SIDE_BY_SIDE, cores
 from lp_jax.graph.memory import device_memory, make_room_for_programs, require_memory
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason
+from lp_jax.recompiling import afresh, new_era
 from lp_jax.registry import resolve_victim
 from lp_jax.sweeps.plan import Budgets, listed_budgets
 from lp_jax.sweeps.run import Progress
 from lp_jax.sweeps.runners import Threads
-from lp_jax.sweeps.versions import code_version, has_run
 from lp_jax.threats.splits import Split, draw_splits, flips_on, seed_key
 from lp_jax.threats.threat import PITFALLS, Threat, resolve_threat
 from lp_jax.victims import Victim, tune
@@ -123,14 +123,16 @@ def certify(
     needed = 3 * 4 * data.graph.nodes * max(len(own.pool) for own in draw.splits)
     require_memory(needed, "The influence of each label on each node", "Use a smaller pool.")
     make_room_for_programs()
-    code = code_version(method)  # which drops the programs of a victim whose code has changed
-    graph = target.prepare(data.graph)
+    era = new_era()
+    with afresh(target, era):
+        graph = target.prepare(data.graph)
     maker = functools.cache(lambda size: ViewMaker(graph, size, target.hops))
     views = {own: own.divide(maker(len(own.pool))([own.pool])[0]) for own in draw.splits}
 
     def rows_of(own: Split) -> list[dict[str, Any]]:
         labels, truth = jnp.asarray(data.labels[own.pool], jnp.int32), np.where(own.test, data.labels, -1)
-        influence, predicted = _checked_influence(name, target, graph, views[own], own, labels, runner.run)
+        with afresh(target, era):
+            influence, predicted = _checked_influence(name, target, graph, views[own], own, labels, runner.run)
         tests, right = int(own.test.sum()), int((predicted == truth).sum())
         floors = {
             k: round(tests * float(certified_floor(influence, labels, truth, k, graph.classes, own.flippable, steps)))
@@ -158,5 +160,4 @@ def certify(
     finally:
         workers.shutdown(cancel_futures=True)
         runner.close()
-        has_run(method, code)
     return pd.DataFrame(rows)

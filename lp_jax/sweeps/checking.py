@@ -13,6 +13,7 @@ from lp_jax.catalogue import Method
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.identity import digest
 from lp_jax.reasons import Reason
+from lp_jax.recompiling import afresh, new_era
 from lp_jax.threats.splits import Split
 from lp_jax.threats.tasks import make_recheck
 from lp_jax.threats.threat import Threat
@@ -30,7 +31,7 @@ class Checker:
     """Plays the re-checking once for each poison. The user's own strategy is called on concrete values."""
 
     def __init__(self, data: Dataset, threat: Threat, strategy: Method) -> None:
-        self.data, self.threat, self.strategy = data, threat, strategy
+        self.data, self.threat, self.strategy, self.era = data, threat, strategy, new_era()
         self.embedding = functools.cache(lambda: embed(data.graph))
         self.played: dict[str, Handed] = {}
 
@@ -44,7 +45,9 @@ class Checker:
         if (name := digest(recheck.count, split.victim_key, split.pool, labels)) not in self.played:
             before()
             truth, key = self.data.labels[split.pool], jax.random.fold_in(split.victim_key, 3)
-            left = jax.device_get(recheck(key, self.data.graph, split.pool, labels, truth, self.embedding()))
+            embedding = self.embedding()
+            with afresh(self.strategy.value, self.era):
+                left = jax.device_get(recheck(key, self.data.graph, split.pool, labels, truth, embedding))
             if not left.ok:
                 raise Reason(int(left.reason)).error(f"Strategy {self.strategy.name!r}")
             self.played[name] = Handed(left.labels, int((left.checked & (labels != truth)).sum()))

@@ -17,6 +17,7 @@ from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
 from lp_jax.graph.memory import device_memory
+from lp_jax.recompiling import in_this_era
 from lp_jax.results.store import Record, made_on
 from lp_jax.sweeps.work import Work
 from lp_jax.victims import Fit, Victim
@@ -110,7 +111,7 @@ class Threads:
         def fit(index: int) -> Fit:
             return jax.block_until_ready(_fit_one(victim, graph, view, labels, trials, np.int32(index)))
 
-        return _stack(list(self.fits.map(fit, range(len(trials.indices)))))
+        return _stack(list(self.fits.map(in_this_era(fit), range(len(trials.indices)))))
 
     def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if work.fits:

@@ -16,8 +16,9 @@ from lp_jax.attacks import Aimed, Attack, Task
 from lp_jax.catalogue import Method
 from lp_jax.errors import InputError
 from lp_jax.graph import take
-from lp_jax.identity import digest, own_functions
+from lp_jax.identity import digest, holds_foreign_code, own_functions
 from lp_jax.reasons import Reason
+from lp_jax.recompiling import afresh
 from lp_jax.results.outcomes import parse_test
 from lp_jax.results.store import Record, pack, unpack
 from lp_jax.sweeps.bench import Bench, Order
@@ -126,11 +127,14 @@ class Poisoner:
             self.bench.store.put("poisons", key(k, split), {"labels": (labels := check(k, split, result))}, made_by)
             return labels
 
-        if not all(method.version for method in self._methods(attack, victim)):
+        if own_code := [method.value for method in self._methods(attack, victim) if not method.version]:
             self.bench.settle()
             graph = self.bench.graph(prepare, self.edges)
             tasks = {split: self.task(prepare, splits, split).replace(recheck=recheck) for split in splits}
-            return [keep(k, split, function(split.attack_key, graph, task, k)) for split, task in tasks.items()]
+            # An attack is compiled again only when it has changed, but the user's victim in each sweep.
+            era = self.bench.era if victim and not victim.version else digest(self._identity(attack, victim))
+            with afresh(own_code, era):
+                return [keep(k, split, function(split.attack_key, graph, task, k)) for split, task in tasks.items()]
 
         orders, names = [], dict[str, Future[Any]]()
         for split in splits:
@@ -195,7 +199,8 @@ class Defence:
         self.recognise, self.test = functools.cache(self._recognise), functools.cache(self._test)
 
     def _work(self, victim: Method) -> Tuning:
-        return Tuning(victim.value, self.protocol.configurations, self.protocol.folds)
+        era = self.bench.era if holds_foreign_code(victim.value) else None
+        return Tuning(victim.value, self.protocol.configurations, self.protocol.folds, era)
 
     def _recognise(self, victim: Method, size: int, train_size: int | None) -> tuple[str, str | None]:
         """The victim's version, and what its work may be reused under, if it may."""
@@ -209,7 +214,9 @@ class Defence:
         graph = bench.graph(value.prepare, True)
         pool = np.sort(np.random.default_rng(0).choice(graph.nodes, size, replace=False))  # the same for every seed
         (view,) = bench.maker(value.prepare, True, value.hops, size)([pool])
-        if (behaviour := program(value, graph, view.replace(train_size=train_size))) is None:
+        with afresh(value, bench.era):
+            behaviour = program(value, graph, view.replace(train_size=train_size))
+        if behaviour is None:
             return code, None
         tracer = {**bench.store.made_by, "device": None, "x64": jax.config.values["jax_enable_x64"]}
         probe = digest(code, bench.data.graph_hash, size, train_size, tracer)

@@ -5,7 +5,6 @@ read a file or the environment, which no digest sees. So a folder remembers how 
 the same code that behaves otherwise becomes a version of its own. Differences of rounding do not count.
 """
 
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,7 +17,6 @@ from lp_jax.catalogue import ENTRIES, Method
 from lp_jax.graph import Graph, View
 from lp_jax.graph.programs import inner_programs
 from lp_jax.identity import digest
-from lp_jax.recompiling import accept_changes, forget_if_changed
 from lp_jax.results.store import Store, log
 from lp_jax.victims import Victim
 
@@ -26,8 +24,6 @@ from lp_jax.victims import Victim
 REVISION = 2
 # What a function has become by running, such as by filling a cache, and the version that it was before.
 _after_running: dict[str, str] = {}
-# What JAX's compiled programs are good for: each victim's program, by its shapes.
-_programs: weakref.WeakKeyDictionary[Victim, dict[Any, str]] = weakref.WeakKeyDictionary()
 
 
 def _code(method: Method) -> str:
@@ -39,7 +35,6 @@ def code_version(method: Method) -> str:
     """The version, as far as it can be known without running anything."""
     if method.version is not None:
         return method.version
-    forget_if_changed(method.value)
     return _after_running.get(code := _code(method), code)
 
 
@@ -47,7 +42,6 @@ def has_run(method: Method, version: str) -> None:
     """Note that whatever has changed in the method since `code_version` is its own doing."""
     if method.version is None:
         _after_running[_code(method)] = version
-        accept_changes(method.value)
 
 
 def variant(store: Store, probe: str, behaviour: Any, alike: Callable[[Any, Any], bool]) -> str:
@@ -119,9 +113,5 @@ def program(victim: Victim, graph: Graph, view: View) -> list[Any] | None:
         if "callback" in text:
             return None
         code = digest(text, list(map(_plain, _constants(traced.jaxpr))))
-        shapes = str(traced.in_tree), tuple(traced.jaxpr.in_avals)
-        if _programs.setdefault(victim, {}).setdefault(shapes, code) != code:  # it has read something else this time
-            jax.clear_caches()
-            _programs[victim] = {shapes: code}
     leaves = (abs(_plain(leaf).astype(float)).ravel() for leaf in jax.tree.leaves(graph.replace(stamp=None)))
     return [code, [float(leaf @ np.linspace(1, 2, leaf.size)) for leaf in leaves]]

@@ -1,5 +1,6 @@
 """What a runner runs: an attack or a tuning, on one split's job."""
 
+import functools
 import typing
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from lp_jax.assurance import Recheck
 from lp_jax.attacks import Attack, Poison, Task
 from lp_jax.graph import Graph, View
+from lp_jax.recompiling import afresh
 from lp_jax.victims import Tuned, Victim, tune
 from lp_jax.victims.tuning import RunTrials
 
@@ -71,11 +73,12 @@ class TuningJob(struct.PyTreeNode):
 
 @dataclass(frozen=True)
 class Tuning:
-    """A victim and how much it is tuned."""
+    """A victim, how much it is tuned, and the era of its programs if it is the user's."""
 
     victim: Victim
     configurations: int
     folds: int
+    era: str | None = None
 
     @property
     def traceable(self) -> bool:
@@ -86,11 +89,11 @@ class Tuning:
         return self.configurations * self.folds
 
     def __call__(self, graph: Graph, job: TuningJob, run: RunTrials) -> Tuned:
-        labels = jnp.asarray(job.labels)
-        return tune(
-            job.key, self.victim, graph, job.view, labels, configurations=self.configurations, folds=self.folds, run=run
-        )
+        defend = functools.partial(tune, configurations=self.configurations, folds=self.folds, run=run)
+        with afresh(self.victim, self.era):
+            return defend(job.key, self.victim, graph, job.view, jnp.asarray(job.labels))
 
     def part(self, graph: Graph, job: TuningJob) -> Any:
-        config = jax.tree.map(jnp.float32, dict(self.victim.grid[0]))
-        return self.victim.fit(job.key, graph, job.view, jnp.asarray(job.labels), jnp.asarray(job.labels > 0), config)
+        config, labels = jax.tree.map(jnp.float32, dict(self.victim.grid[0])), jnp.asarray(job.labels)
+        with afresh(self.victim, self.era):
+            return self.victim.fit(job.key, graph, job.view, labels, labels > 0, config)

@@ -14,10 +14,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, stack, take
 from lp_jax.graph.cores import jit_side_by_side
+from lp_jax.graph.memory import make_room_for_programs
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.reasons import Code, Reason, first, refuse, unless
-from lp_jax.recompiling import accept_changes, forget_if_changed
+from lp_jax.recompiling import afresh, current_era
 from lp_jax.registry import as_victim
 from lp_jax.victims.preparation import make_ready
 from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
@@ -220,8 +221,8 @@ def tune(
     A pure function: it runs under `jit` and `vmap`. Ties go to the earlier configuration. A victim with
     `whole_pool` then predicts from a fit on all labels, which is repeated in each fold's row.
 
-    A built-in victim is compiled once for each shape. One that holds code of yours is run as that code is now, and so
-    is compiled in each call: put a loop over splits or seeds under `jit`.
+    A built-in victim, given by its name or as the same object, is compiled once for each shape. One that holds code of
+    yours is run as that code is now, and so is compiled in each call: put a loop over splits or seeds under `jit`.
 
     Args:
         key: for the random draws.
@@ -250,9 +251,11 @@ def tune(
     """
     require_count(configurations=configurations, folds=folds)
     victim = as_victim(victim)
-    users = run is None and forget_if_changed(victim)  # a sweep, which gives `run`, sees to that itself
-    run = run or (vmap_trials if users else _compiled_trials)  # the user's code may read a file that has changed
-    graph, view, unready = make_ready(victim, graph, view)
+    if run is None:
+        make_room_for_programs()
+    era = None if run is None else current_era()  # a sweep's or an attack's, whose many tunings share their programs
+    with afresh(victim.prepare, era):
+        graph, view, unready = make_ready(victim, graph, view)
     if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
         raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
     fold_key, plan_key = jax.random.split(key)
@@ -268,10 +271,9 @@ def tune(
     if refitted := free and victim.whole_pool:
         masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
     trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
-    fits = (run if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
-    tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
-    if users:
-        accept_changes(victim)
+    with afresh(victim, era):
+        fits = ((run or _compiled_trials) if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
+        tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
     if victim.predict_pool is not None:
         refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
     return tuned

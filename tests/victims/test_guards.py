@@ -130,38 +130,3 @@ def test_a_module_may_draw_from_any_random_stream(data, task):
     losses = [float(problem.loss(problem.params, key)) for key in (None, None, KEY, jax.random.key(1))]
     assert losses[0] == losses[1] and len(set(losses)) == 3
     assert lp.accuracy(data, task.pool, lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE)) > 50
-
-
-def test_a_built_in_victim_is_compiled_once_for_plain_calls(data, tasks, compilations):
-    for split in range(2):
-        compilations.clear()
-        task = lp.take(tasks, split)
-        assert lp.tune(jax.random.key(split), "ridge", data.graph, task.view, task.labels).ok
-    assert not compilations
-
-
-@pytest.mark.parametrize("how", ["plainly", "under jit", "wrapped", "from a file"])
-def test_a_victim_is_tuned_as_its_code_is_now(how, data, task, tmp_path):
-    file, shift = str(tmp_path / "learned.npy"), 0
-
-    def fit(key, graph, view, labels, train_mask, config):
-        return lp.victims.Fit(jnp.int32(np.load(file) if how == "from a file" else shift), jnp.int32(1), jnp.int32(0))
-
-    def predict(graph, view, learned, config):
-        return jax.nn.one_hot(jnp.full(graph.nodes, learned + shift), 3)
-
-    victim = lp.Victim(fit, predict, ({},))
-    if how == "wrapped":
-        victim = lp.victims.filtered(victim, lambda key, graph, view, labels: labels >= 0)
-
-    def predicted():
-        def run(key):
-            return lp.tune(key, victim, data.graph, task.view, task.labels).predictions
-
-        return np.unique((jax.jit(run) if how == "under jit" else run)(KEY)).tolist()
-
-    np.save(file, 0)
-    assert predicted() == [0]
-    np.save(file, 2)
-    shift = int(how != "from a file")
-    assert predicted() == [2]

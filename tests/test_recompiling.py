@@ -1,0 +1,153 @@
+"""The user's code is run as it is now, whatever JAX has compiled of it before. Built-ins are compiled once."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import KEY
+
+import lp_jax as lp
+from lp_jax.identity import holds_foreign_code
+from lp_jax.victims.tuning import vmap_trials
+
+ONCE = {"configurations": 1, "folds": 1}
+SWEEP = {"protocol": lp.Protocol("once", splits=1, **ONCE), "pool_size": 30}
+
+
+def says(in_fit=lambda: 0, in_predict=lambda: 0):
+    """A victim that gives every node one class: the sum of what it reads while it trains and while it predicts."""
+
+    def fit(key, graph, view, labels, train_mask, config):
+        return lp.victims.Fit(jnp.int32(in_fit()), jnp.int32(1), jnp.int32(0))
+
+    def predict(graph, view, learned, config):
+        return jax.nn.one_hot(jnp.full(graph.nodes, learned + in_predict()), 3)
+
+    return lp.Victim(fit, predict, ({},))
+
+
+def keep_all(key, graph, view, labels):
+    return labels >= 0
+
+
+def as_module(read):
+    class Constant(nn.Module):
+        @nn.compact
+        def __call__(self, graph, train):
+            return jax.nn.one_hot(jnp.full(graph.nodes, read()), 3) + self.param("shift", nn.initializers.zeros, ())
+
+    return lp.victims.from_module(Constant, stopping=lp.victims.Stopping(1))
+
+
+def on_host(read):
+    helper = jax.jit(lambda: jnp.full(160, read()))
+    return lp.victims.from_function(lambda fold, config: helper())
+
+
+VICTIMS = {
+    "fit": says,
+    "predict": lambda read: says(in_predict=read),
+    "module": as_module,
+    "wrapped": lambda read: lp.victims.filtered(says(read), keep_all),
+    "wrapped on the host": lambda read: lp.victims.filtered(says(read), keep_all, traceable=False),
+    "a compiled helper": on_host,
+}
+
+
+@pytest.fixture
+def setting(tmp_path):
+    """A number in a file, which no digest sees: functions to read it and to write it."""
+    np.save(file := str(tmp_path / "setting.npy"), 0)
+    return (lambda: int(np.load(file))), functools.partial(np.save, file)
+
+
+@pytest.mark.parametrize("kind", VICTIMS)
+def test_a_victim_is_tuned_as_it_is_now(kind, setting, data, task):
+    read, write = setting
+    victim = VICTIMS[kind](read)
+    for wanted in 0, 2:
+        write(wanted)
+        assert (lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE).predictions == wanted).all()
+
+
+def test_so_it_is_under_jit_and_however_its_fits_are_run(setting, data, task):
+    read, write = setting
+    tune = functools.partial(lp.tune, victim=says(in_predict=read), graph=data.graph, view=task.view, **ONCE)
+    for wanted in 0, 2:
+        write(wanted)
+        assert (jax.jit(lambda key: tune(key, labels=task.labels))(KEY).predictions == wanted).all()
+        assert (tune(KEY, labels=task.labels, run=vmap_trials).predictions == wanted).all()
+
+
+@pytest.mark.parametrize("how", ["threads", "batches", "folder"])
+def test_a_sweep_scores_a_victim_as_it_is_now(how, setting, data, tmp_path):
+    read, write = setting
+    victim = lp.victims.filtered(says(read, read), keep_all)
+    options = {"batched": how == "batches", "out": tmp_path / "out" if how == "folder" else None, **SWEEP}
+    before = lp.evaluate(data, [], victims={"v": victim}, **options)["accuracy"].item()
+    write(1)
+    after = lp.evaluate(data, [], victims={"v": victim}, **options)["accuracy"].item()
+    assert before != after == lp.evaluate(data, [], victims={"v": says(lambda: 2)}, **SWEEP)["accuracy"].item()
+
+
+def test_a_sweep_runs_an_attack_as_it_is_now_though_it_was_compiled_before(data, task):
+    def move(key, graph, task, budget, options):
+        return (task.labels + options["by"] * (jnp.arange(30) < budget)) % 3
+
+    attack = jax.jit(functools.partial(move, options=(options := {"by": 0})))
+    attack(KEY, data.graph, task, 5)
+    for options["by"] in 1, 2:
+        poison = lp.make_poison(data, attack, 5, splits=1, pool_size=30)
+        assert ((poison.labels[0] - data.labels[poison.pools[0]])[:5] % 3 == options["by"]).all()
+
+
+def test_a_strategy_is_played_as_it_is_now(setting, data, task):
+    read, write = setting
+
+    @jax.jit
+    def strategy(key, graph, checks):
+        return jnp.arange(30) == read()
+
+    recheck, embedding = lp.assurance.Recheck(strategy, 1), lp.victims.embed(data.graph)
+    first = {"first": lambda key, graph, task, budget: task.labels.at[0].set((task.labels[0] + 1) % 3)}
+    for wanted in 0, 2:
+        write(wanted)
+        assert recheck(KEY, data.graph, task.pool, task.labels, task.labels, embedding).checked.argmax() == wanted
+        rows = lp.evaluate(data, first, 1, "ridge", recheck=1, strategy=strategy, **SWEEP)
+        assert rows["found"].max() == (wanted == 0)
+
+
+def test_a_library_that_is_installed_may_change_too():
+    import sklearn.preprocessing
+
+    assert holds_foreign_code(lp.victims.filtered("ridge", sklearn.preprocessing.scale))
+
+
+def test_a_function_may_name_data_of_any_depth(data, task):
+    chain = functools.reduce(lambda rest, _: [rest], range(2000), [])
+    victim = lp.victims.from_function(lambda fold, config: np.full(160, len(chain)))
+    assert (lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE).predictions == 1).all()
+
+
+def test_built_ins_are_compiled_once_whatever_runs_between(setting, data, tasks, compilations):
+    assert not any(holds_foreign_code(lp.registry.as_victim(name)) for name in lp.registry.VICTIMS)
+    own = says(setting[0])
+    for split in range(2):
+        task = lp.take(tasks, split)
+        setting[1](split)
+        lp.tune(KEY, own, data.graph, task.view, task.labels, **ONCE)
+        compilations.clear()
+        assert lp.tune(jax.random.key(split), "ridge", data.graph, task.view, task.labels).ok
+    assert not compilations
+
+
+def test_a_sweep_compiles_the_users_code_once_for_all_its_splits_and_cells(data, compilations):
+    attack, counts = {"mine": jax.jit(lambda key, graph, task, budget: task.labels.at[0].set(budget % 3))}, []
+    for budgets, splits in ([1], 1), ([1], 1), ([1, 2, 3], 3):
+        compilations.clear()
+        lp.evaluate(data, attack, budgets, {"v": says()}, **SWEEP, splits=splits)
+        counts.append(len(compilations))
+    assert counts[2] < 2 * counts[1]
