@@ -34,8 +34,6 @@ _LIBRARIES = (
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
-# What the built-in victims are made of. Code from anywhere else may read a setting or a file that changes.
-_STEADY = {"lp_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 _NO_MEANING = {
     "__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__",
     "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__slotnames__", "_abc_impl",
@@ -60,7 +58,7 @@ def is_installed(file: str) -> bool:
     return any(path.is_relative_to(Path(folder).resolve()) for folder in _LIBRARIES) and path not in _built_here()
 
 
-def _is_users(namespace: Mapping[str, Any]) -> bool:
+def is_users(namespace: Mapping[str, Any]) -> bool:
     """Whether a module's namespace is that of a script, a notebook, or a file that is not installed."""
     if file := namespace.get("__file__"):
         return not is_installed(file)
@@ -69,7 +67,7 @@ def _is_users(namespace: Mapping[str, Any]) -> bool:
 
 
 def _is_users_class(kind: type) -> bool:
-    return (module := sys.modules.get(kind.__module__)) is None or _is_users(vars(module))
+    return (module := sys.modules.get(kind.__module__)) is None or is_users(vars(module))
 
 
 def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
@@ -123,7 +121,7 @@ class _Walk:
         elif isinstance(value, Mapping):
             yield from (self(key) + self(value[key]) for key in sorted(value, key=self))
         elif isinstance(value, types.ModuleType):
-            own = _is_users(vars(value))
+            own = is_users(vars(value))
             yield self({name: v for name, v in vars(value).items() if name[:2] != "__"}) if own else value.__name__
         elif isinstance(value, types.FunctionType):
             yield from self.function(value)
@@ -131,6 +129,8 @@ class _Walk:
             yield value.__name__
             if _is_users_class(value):
                 yield self([value.__bases__, {k: v for k, v in vars(value).items() if k not in _NO_MEANING}])
+            elif bases := list(filter(_is_users_class, value.__mro__)):  # as under flax's `remat`
+                yield self(bases)
         elif isinstance(value, jax.core.Tracer):
             yield "traced"
         elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
@@ -151,7 +151,7 @@ class _Walk:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # a name that is not bound yet
                 cells.append(cell.cell_contents)
-        if not _is_users(function.__globals__):
+        if not is_users(function.__globals__):
             yield function.__code__.co_qualname
             # Other libraries keep caches in their closures. What they wrap, and their plain settings, still count.
             ours = Path(function.__code__.co_filename).is_relative_to(_LIBRARIES[0])
@@ -182,28 +182,6 @@ class _Walk:
         return reduced if isinstance(reduced, str) else [list(p) if isinstance(p, Iterator) else p for p in reduced[1:]]
 
 
-def _is_foreign(value: Any) -> bool:
-    if isinstance(value, types.FunctionType):
-        namespace = value.__globals__
-    else:
-        kind = value if isinstance(value, type) else type(value)
-        if (module := value if isinstance(value, types.ModuleType) else sys.modules.get(kind.__module__)) is None:
-            return True
-        namespace = vars(module)
-    return _is_users(namespace) or str(namespace.get("__name__")).partition(".")[0] not in _STEADY
-
-
-class _ShallowWalk(_Walk):
-    def parts(self, value: Any) -> Iterator[Any]:
-        return iter(()) if _is_foreign(value) else super().parts(value)
-
-
-def holds_foreign_code(value: Any) -> bool:
-    """Whether a value refers to code of the user's, or of a library that the built-in victims are not made of."""
-    (walk := _ShallowWalk())(value)
-    return any(_is_foreign(own) for own, _ in walk.seen.values())
-
-
 def digest(*parts: Any) -> str:
     """A key for these values: numbers, text, arrays, functions, objects, and containers of them."""
     return _Walk()(parts)[:32]
@@ -212,7 +190,7 @@ def digest(*parts: Any) -> str:
 def own_functions(value: Any) -> list[types.FunctionType]:
     """The user's functions that a value refers to."""
     (walk := _Walk())(value)
-    return [f for f, _ in walk.seen.values() if isinstance(f, types.FunctionType) and _is_users(f.__globals__)]
+    return [f for f, _ in walk.seen.values() if isinstance(f, types.FunctionType) and is_users(f.__globals__)]
 
 
 def named_strings(value: Any) -> set[str]:
@@ -222,5 +200,5 @@ def named_strings(value: Any) -> set[str]:
 
 def own_line(error: BaseException) -> str:
     """Where in the user's own code an error was raised, as " (file, line n)"; nothing if it was not."""
-    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_users(frame.f_globals)]
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_users(frame.f_globals)]
     return f" ({frames[-1][0].f_code.co_filename}, line {frames[-1][1]})" if frames else ""

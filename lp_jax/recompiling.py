@@ -4,18 +4,51 @@ JAX knows a function by its address, and would go on running the user's with the
 first saw. So such code runs in an *era*: a name that is part of the key of every cache of JAX's, in this thread.
 """
 
+import collections
 import contextlib
+import gc
+import sys
+import types
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
-from lp_jax.identity import holds_foreign_code
+from lp_jax.identity import is_users
 
 Result = TypeVar("Result")
 _era = jax.make_user_context(None)
+# What the built-in victims are made of. Code from anywhere else may read a setting or a file that changes.
+_STEADY = {"lp_jax", "jax", "jaxlib", "jaxtyping", "flax", "optax", "numpy", *sys.stdlib_module_names}
+
+
+def _is_steady(namespace: dict[str, Any]) -> bool:
+    return str(namespace.get("__name__")).partition(".")[0] in _STEADY and not is_users(namespace)
+
+
+def may_change(value: Any) -> bool:
+    """Whether a value refers to a NumPy array, or to code that the built-in victims are not made of."""
+    waiting, seen = collections.deque([value]), {}
+    while waiting:
+        if id(own := waiting.popleft()) in seen:
+            continue
+        seen[id(own)] = own
+        if isinstance(own, types.FunctionType):
+            homes = [own.__globals__]
+            waiting += own.__closure__, own.__defaults__, own.__kwdefaults__, vars(own)
+        elif isinstance(own, types.ModuleType):
+            homes = [vars(own)]
+        elif isinstance(own, type):
+            homes = [getattr(sys.modules.get(kind.__module__), "__dict__", {}) for kind in own.__mro__]
+        else:
+            homes = []
+            waiting += type(own), *gc.get_referents(own)
+        if isinstance(own, np.ndarray) or not all(map(_is_steady, homes)):
+            return True
+    return False
 
 
 def new_era() -> str:
@@ -30,7 +63,7 @@ def current_era() -> str | None:
 
 def afresh(value: Any, era: str | None = None) -> AbstractContextManager[Any]:
     """A context that shares programs only with those of that era, by default a new one. Built-ins need none."""
-    return _era(era or new_era()) if holds_foreign_code(value) else contextlib.nullcontext()
+    return _era(era or new_era()) if may_change(value) else contextlib.nullcontext()
 
 
 def in_this_era(function: Callable[..., Result]) -> Callable[..., Result]:

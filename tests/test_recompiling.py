@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 from reference import KEY
 
 import lp_jax as lp
-from lp_jax.identity import holds_foreign_code
+from lp_jax.recompiling import may_change
 from lp_jax.victims.tuning import vmap_trials
 
 ONCE = {"configurations": 1, "folds": 1}
@@ -33,18 +34,13 @@ def keep_all(key, graph, view, labels):
     return labels >= 0
 
 
-def as_module(read):
+def as_module(read, lift=lambda module: module):
     class Constant(nn.Module):
         @nn.compact
         def __call__(self, graph, train):
             return jax.nn.one_hot(jnp.full(graph.nodes, read()), 3) + self.param("shift", nn.initializers.zeros, ())
 
-    return lp.victims.from_module(Constant, stopping=lp.victims.Stopping(1))
-
-
-def on_host(read):
-    helper = jax.jit(lambda: jnp.full(160, read()))
-    return lp.victims.from_function(lambda fold, config: helper())
+    return lp.victims.from_module(lift(Constant), stopping=lp.victims.Stopping(1))
 
 
 VICTIMS = {
@@ -53,7 +49,7 @@ VICTIMS = {
     "module": as_module,
     "wrapped": lambda read: lp.victims.filtered(says(read), keep_all),
     "wrapped on the host": lambda read: lp.victims.filtered(says(read), keep_all, traceable=False),
-    "a compiled helper": on_host,
+    "lifted module": lambda read: as_module(read, functools.partial(nn.remat, static_argnums=(2,))),
 }
 
 
@@ -93,54 +89,50 @@ def test_a_sweep_scores_a_victim_as_it_is_now(how, setting, data, tmp_path):
     assert before != after == lp.evaluate(data, [], victims={"v": says(lambda: 2)}, **SWEEP)["accuracy"].item()
 
 
-def test_a_sweep_runs_an_attack_as_it_is_now_though_it_was_compiled_before(data, task):
-    def move(key, graph, task, budget, options):
-        return (task.labels + options["by"] * (jnp.arange(30) < budget)) % 3
-
-    attack = jax.jit(functools.partial(move, options=(options := {"by": 0})))
-    attack(KEY, data.graph, task, 5)
-    for options["by"] in 1, 2:
-        poison = lp.make_poison(data, attack, 5, splits=1, pool_size=30)
-        assert ((poison.labels[0] - data.labels[poison.pools[0]])[:5] % 3 == options["by"]).all()
-
-
-def test_a_strategy_is_played_as_it_is_now(setting, data, task):
+@pytest.mark.parametrize("aimed", [False, True])
+def test_a_sweep_runs_an_attack_as_it_is_now_though_it_was_compiled_before(aimed, setting, data):
     read, write = setting
+    step = jax.jit(lambda: jnp.int32(read()))
 
-    @jax.jit
-    def strategy(key, graph, checks):
-        return jnp.arange(30) == read()
+    def attack(key, graph, task, budget, by=None):
+        return (np.asarray(task.labels) + int(by or step()) * (np.arange(30) < budget)) % 3
 
-    recheck, embedding = lp.assurance.Recheck(strategy, 1), lp.victims.embed(data.graph)
-    first = {"first": lambda key, graph, task, budget: task.labels.at[0].set((task.labels[0] + 1) % 3)}
+    given = lp.attacks.Aimed(lambda victim: functools.partial(attack, by=step())) if aimed else attack
+    assert step() == 0
+    for wanted in 1, 2:
+        write(wanted)
+        poison = lp.make_poison(data, given, 5, splits=1, pool_size=30)
+        assert ((poison.labels[0] - data.labels[poison.pools[0]])[:5] % 3 == wanted).all()
+
+
+def test_each_new_recheck_and_each_run_of_a_plan_plays_the_strategy_as_it_is_now(setting, data, task):
+    read, write = setting
+    strategy, embedding = jax.jit(lambda key, graph, checks: jnp.arange(30) == read()), lp.victims.embed(data.graph)
+    first = {"first": lambda key, graph, task, budget: (np.asarray(task.labels) + (np.arange(30) == 0)) % 3}
+    sweep = lp.plan(data, first, 1, "ridge", recheck=1, strategy=strategy, **SWEEP)
     for wanted in 0, 2:
         write(wanted)
+        recheck = lp.assurance.Recheck(strategy, 1)
         assert recheck(KEY, data.graph, task.pool, task.labels, task.labels, embedding).checked.argmax() == wanted
-        rows = lp.evaluate(data, first, 1, "ridge", recheck=1, strategy=strategy, **SWEEP)
-        assert rows["found"].max() == (wanted == 0)
+        assert sweep.run()["found"].max() == (wanted == 0)
 
 
-def test_a_library_that_is_installed_may_change_too():
-    import sklearn.preprocessing
-
-    assert holds_foreign_code(lp.victims.filtered("ridge", sklearn.preprocessing.scale))
-
-
-def test_a_function_may_name_data_of_any_depth(data, task):
-    chain = functools.reduce(lambda rest, _: [rest], range(2000), [])
-    victim = lp.victims.from_function(lambda fold, config: np.full(160, len(chain)))
-    assert (lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE).predictions == 1).all()
+def test_an_installed_library_and_an_array_may_change_too_but_no_built_in():
+    assert may_change(lp.victims.filtered("ridge", scipy.stats.zscore))
+    assert may_change(lp.victims.gcn(loss=functools.partial(jnp.einsum, "c,nc,nc->n", np.ones(3))))
+    assert not any(may_change(lp.registry.as_victim(name)) for name in lp.registry.VICTIMS)
 
 
-def test_built_ins_are_compiled_once_whatever_runs_between(setting, data, tasks, compilations):
-    assert not any(holds_foreign_code(lp.registry.as_victim(name)) for name in lp.registry.VICTIMS)
-    own = says(setting[0])
+def test_built_ins_and_plain_functions_are_compiled_once_whatever_runs_between(setting, data, tasks, compilations):
+    chain = functools.reduce(lambda rest, _: [rest], range(2000), [])  # too deep for a recursive walk
+    own, plain = says(setting[0]), lp.victims.from_function(lambda fold, config: np.full(160, len(chain)))
     for split in range(2):
         task = lp.take(tasks, split)
         setting[1](split)
         lp.tune(KEY, own, data.graph, task.view, task.labels, **ONCE)
         compilations.clear()
-        assert lp.tune(jax.random.key(split), "ridge", data.graph, task.view, task.labels).ok
+        for victim in "ridge", plain:
+            assert lp.tune(jax.random.key(split), victim, data.graph, task.view, task.labels, **ONCE).ok
     assert not compilations
 
 

@@ -14,11 +14,12 @@ from lp_jax.attacks.task import Rechecked
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, loop_on_cpu
 from lp_jax.graph.batching import loop_on_host
+from lp_jax.graph.memory import make_room_for_programs
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.graph.programs import staged
 from lp_jax.reasons import Code, Reason, first, unless
-from lp_jax.recompiling import afresh, current_era
+from lp_jax.recompiling import afresh, current_era, new_era
 from lp_jax.victims.embedding import Embedding, embed
 from lp_jax.victims.preparation import UNTRACEABLE
 from lp_jax.victims.victim import Labels
@@ -178,6 +179,11 @@ class Recheck:
         if self.count > MOST_CHECKS:
             raise InputError(f"{self.count:,} checks are more than the limit of {MOST_CHECKS:,}. Re-check fewer.")
 
+    @functools.cached_property
+    def _era(self) -> str:
+        make_room_for_programs()
+        return new_era()
+
     def fastest(self, graph: Graph, pool: Int[Array, "pool"]) -> "Recheck":
         """The same, and `traceable` if the strategy turns out to be."""
         if self.traceable:
@@ -215,7 +221,7 @@ class Recheck:
         try:
             if not self.traceable:
                 return _play_on_host(self.strategy, key, graph, blank, truth)
-            with afresh(self.strategy, current_era()):
+            with afresh(self.strategy, current_era() or self._era):
                 return _play_compiled(self.strategy, key, graph, blank, truth)
         except UNTRACEABLE as error:
             raise InputError(

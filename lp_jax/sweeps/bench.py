@@ -40,7 +40,7 @@ class Bench:
     def __init__(self, data: Dataset, store: Store, runner: Runner) -> None:
         self.data, self.store, self.runner = data, store, runner
         self.workers = ThreadPoolExecutor(runner.concurrency)
-        self.era = new_era()  # for the user's victims, which may read what no digest sees
+        self.era = new_era()  # for the user's code
         self.refused: dict[Work, InputError] = {}
         self.reads: dict[Work, Reads] = {}
         self.codes: dict[Method, str] = {}

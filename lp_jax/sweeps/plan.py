@@ -146,7 +146,8 @@ def plan(
         "configurations": int(protocol.configurations), "folds": int(protocol.folds), "seed": int(seed),
         "knowledge": threat.knowledge, "pitfalls": "+".join(filter(threat.has, PITFALLS)), "revision": REVISION,
     }  # fmt: skip
-    cells, checker = list[Cell](), Checker(data, threat, resolve_strategy(threat.strategy))
+    new_checker = functools.partial(Checker, data, threat, resolve_strategy(threat.strategy))
+    cells, checker = list[Cell](), new_checker()
     if chosen or not poisons:
         draw = draw_splits(key, data, protocol.splits, threat)
         pairs = itertools.product(chosen, listed)
@@ -166,7 +167,7 @@ def plan(
         if len(longest.setdefault(name := digest(cell.columns), cell).splits) < len(cell.splits):
             longest[name] = cell
     runner = functools.partial(Cluster, scheduler) if scheduler else functools.partial(choose_runner, batched)
-    return Sweep(list(longest.values()), data, protocol, int(seed), store, files, runner, checker)
+    return Sweep(list(longest.values()), data, protocol, int(seed), store, files, runner, new_checker)
 
 
 def evaluate(

@@ -61,7 +61,7 @@ class Sweep:
     store: Store
     files: CellFiles | None
     runner: Callable[[], Runner]
-    checker: Checker
+    checker: Callable[[], Checker]
 
     def run(self, progress: Progress | None = None) -> pd.DataFrame:
         """One row for each split of each cell, or a `SweepError` that holds those that did not fail."""
@@ -80,11 +80,9 @@ class _Run:
 
     def __init__(self, sweep: Sweep, progress: Progress | None) -> None:
         self.sweep, self.progress, self.lock = sweep, progress, threading.Lock()
-        self.bench = Bench(sweep.data, sweep.store, sweep.runner())
-        self.poisoner, self.defence = (
-            Poisoner(self.bench, sweep.checker, sweep.seed),
-            Defence(self.bench, sweep.protocol),
-        )
+        self.bench, self.checker = Bench(sweep.data, sweep.store, sweep.runner()), sweep.checker()
+        self.poisoner = Poisoner(self.bench, self.checker, sweep.seed)
+        self.defence = Defence(self.bench, sweep.protocol)
         self.announce = functools.cache(functools.partial(announce, sweep.store))
         self.on_host: list[Future[Record]] = []
         self.rows: dict[Cell, list[Record]] = {}
@@ -103,7 +101,7 @@ class _Run:
             "victim_version": "+".join(self.defence.version(v, cell.splits) for v in cell.victims),
         }
         self.announce("victim", columns["victim"], columns["victim_version"])
-        strategy = self.sweep.checker.strategy
+        strategy = self.checker.strategy
         columns["strategy_version"] = self.bench.code(strategy) if columns["recheck"] else ""
         if columns["recheck"]:
             self.announce("strategy", strategy.name, columns["strategy_version"])
@@ -116,7 +114,7 @@ class _Run:
             self.announce("attack", columns["attack"], columns["attack_version"])
         else:
             labels = cell.poison
-        handed = self.sweep.checker(cell.splits, labels, self.bench.settle)
+        handed = self.checker(cell.splits, labels, self.bench.settle)
         clean = [self.sweep.data.labels[split.pool] for split in cell.splits]
         counts = [
             {"flips": int((poison != truth).sum()), "found": left.found, "wrong": int((left.labels != truth).sum())}
@@ -152,7 +150,7 @@ class _Run:
         waiting: dict[Cell, _Started] = {}
         for cell in self.sweep.cells:  # before anything runs, which may change what the code refers to
             for method in filter(
-                lambda own: isinstance(own, Method), [cell.poison, *cell.victims, self.sweep.checker.strategy]
+                lambda own: isinstance(own, Method), [cell.poison, *cell.victims, self.checker.strategy]
             ):
                 self.bench.code(method)  # type: ignore[arg-type]
             if isinstance(cell.poison, Method):

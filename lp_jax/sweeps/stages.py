@@ -16,9 +16,9 @@ from lp_jax.attacks import Aimed, Attack, Task
 from lp_jax.catalogue import Method
 from lp_jax.errors import InputError
 from lp_jax.graph import take
-from lp_jax.identity import digest, holds_foreign_code, own_functions
+from lp_jax.identity import digest, own_functions
 from lp_jax.reasons import Reason
-from lp_jax.recompiling import afresh
+from lp_jax.recompiling import afresh, may_change
 from lp_jax.results.outcomes import parse_test
 from lp_jax.results.store import Record, pack, unpack
 from lp_jax.sweeps.bench import Bench, Order
@@ -86,12 +86,16 @@ class Poisoner:
 
     def __init__(self, bench: Bench, checker: Checker, seed: int) -> None:
         self.bench, self.checker, self.threat, self.seed = bench, checker, checker.threat, seed
-        self.edges, self.made_for = self.threat.knowledge != "no-graph", functools.cache(made_for)
+        self.edges, self.made_for = self.threat.knowledge != "no-graph", functools.cache(self._made_for)
         self.task, self.poisons = functools.cache(self._task), functools.cache(self._poisons)
         self.versions: dict[tuple[Method, Method | None], str] = {}
         # The budgets that a built-in will be asked for, which it then works on together.
         self.expected = collections.defaultdict[tuple[Method, Method | None, Splits], list[int]](list)
         self.started = collections.defaultdict[str, Future[Any]](Future)
+
+    def _made_for(self, attack: Method, victim: Method | None) -> Attack:
+        with afresh([attack.value, victim and victim.value], self.bench.era):
+            return made_for(attack, victim)
 
     def _methods(self, attack: Method, victim: Method | None) -> list[Method]:
         """All the code that a poison depends on."""
@@ -131,9 +135,7 @@ class Poisoner:
             self.bench.settle()
             graph = self.bench.graph(prepare, self.edges)
             tasks = {split: self.task(prepare, splits, split).replace(recheck=recheck) for split in splits}
-            # An attack is compiled again only when it has changed, but the user's victim in each sweep.
-            era = self.bench.era if victim and not victim.version else digest(self._identity(attack, victim))
-            with afresh(own_code, era):
+            with afresh(own_code, self.bench.era):
                 return [keep(k, split, function(split.attack_key, graph, task, k)) for split, task in tasks.items()]
 
         orders, names = [], dict[str, Future[Any]]()
@@ -199,7 +201,7 @@ class Defence:
         self.recognise, self.test = functools.cache(self._recognise), functools.cache(self._test)
 
     def _work(self, victim: Method) -> Tuning:
-        era = self.bench.era if holds_foreign_code(victim.value) else None
+        era = self.bench.era if may_change(victim.value) else None
         return Tuning(victim.value, self.protocol.configurations, self.protocol.folds, era)
 
     def _recognise(self, victim: Method, size: int, train_size: int | None) -> tuple[str, str | None]:

@@ -221,8 +221,8 @@ def tune(
     A pure function: it runs under `jit` and `vmap`. Ties go to the earlier configuration. A victim with
     `whole_pool` then predicts from a fit on all labels, which is repeated in each fold's row.
 
-    A built-in victim, given by its name or as the same object, is compiled once for each shape. One that holds code of
-    yours is run as that code is now, and so is compiled in each call: put a loop over splits or seeds under `jit`.
+    A built-in victim, given by its name or as the same object, is compiled once for each shape. One that holds JAX code
+    of yours is run as that code is now, and so is compiled in each call: put a loop over splits or seeds under `jit`.
 
     Args:
         key: for the random draws.
@@ -271,8 +271,9 @@ def tune(
     if refitted := free and victim.whole_pool:
         masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
     trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
-    with afresh(victim, era):
+    with afresh(victim.fit if victim.traceable or victim.screen else None, era):  # a wrapper compiles what it wraps
         fits = ((run or _compiled_trials) if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
+    with afresh([victim.predict, victim.predict_pool], era):
         tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
     if victim.predict_pool is not None:
         refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
