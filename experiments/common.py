@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import lp_jax as lp
@@ -94,14 +95,15 @@ def main(
 
 def select(rows: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
     """The rows with these values, in their order. By default: `gcn`, true labels, no pitfall and no re-checking."""
-    for column, values in (
-        {"victim": "gcn", "knowledge": "true-labels", "pitfalls": "", "strategy": ""} | wanted
-    ).items():
+    wanted = {"victim": "gcn", "knowledge": "true-labels", "pitfalls": "", "strategy": ""} | wanted
+    places = np.arange(len(rows))
+    for column, values in wanted.items():
         if values is not None:
-            rows = pd.concat(
-                [rows[rows[column] == value] for value in (values if isinstance(values, list) else [values])]
+            own = np.asarray(rows[column].array[places], object)
+            places = np.concatenate(
+                [places[own == value] for value in (values if isinstance(values, list) else [values])]
             )
-    return rows
+    return rows.iloc[places]
 
 
 def by_split(rows: pd.DataFrame) -> pd.Series:

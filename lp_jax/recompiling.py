@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 _era = jax.make_user_context(None)
 # What the built-in victims are made of. Code from anywhere else may read a setting or a file that changes.
 _STEADY = {"lp_jax", "jax", "jaxlib", "jaxtyping", "flax", "optax", "numpy", *sys.stdlib_module_names}
+_JITTED: Any = type(jax.jit(abs))  # it also refers to JAX's registries, and through them to everything
 
 
 def _is_steady(namespace: dict[str, Any]) -> bool:
@@ -45,7 +46,7 @@ def may_change(value: Any) -> bool:
             homes = [getattr(sys.modules.get(kind.__module__), "__dict__", {}) for kind in own.__mro__]
         else:
             homes = []
-            waiting += type(own), *gc.get_referents(own)
+            waiting += [own.__wrapped__] if type(own) is _JITTED else [type(own), *gc.get_referents(own)]
         if isinstance(own, np.ndarray) or not all(map(_is_steady, homes)):
             return True
     return False
@@ -66,8 +67,13 @@ def afresh(value: Any, era: str | None = None) -> AbstractContextManager[Any]:
     return _era(era or new_era()) if may_change(value) else contextlib.nullcontext()
 
 
+def no_era() -> AbstractContextManager[Any]:
+    """A context for our own work between calls of the user's code, which need not be compiled again."""
+    return _era(None)
+
+
 def in_this_era(function: Callable[..., Result]) -> Callable[..., Result]:
-    """The function, for another thread to call."""
+    """The function, to be called in another thread or outside the era."""
     era = current_era()
 
     def call(*arguments: Any) -> Result:

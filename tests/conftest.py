@@ -66,6 +66,12 @@ def optimised():
 
 
 @pytest.fixture
+def steady(monkeypatch):
+    """For a test whose own attacks and victims never change: its calls share their programs."""
+    monkeypatch.setattr("lp_jax.recompiling.may_change", lambda value: False)
+
+
+@pytest.fixture
 def real(optimised):
     if not os.environ.get("LP_JAX_DATA"):
         pytest.skip("needs the real graphs: set LP_JAX_DATA to their folder")

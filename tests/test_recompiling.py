@@ -78,10 +78,13 @@ def test_so_it_is_under_jit_and_however_its_fits_are_run(setting, data, task):
         assert (tune(KEY, labels=task.labels, run=vmap_trials).predictions == wanted).all()
 
 
-@pytest.mark.parametrize("how", ["threads", "batches", "folder"])
+@pytest.mark.parametrize("how", ["threads", "batches", "folder", "plain function"])
 def test_a_sweep_scores_a_victim_as_it_is_now(how, setting, data, tmp_path):
     read, write = setting
     victim = lp.victims.filtered(says(read, read), keep_all)
+    if how == "plain function":
+        helper = jax.jit(lambda: jnp.full(160, 2 * read()))
+        victim = lp.victims.from_function(lambda fold, config: helper())
     options = {"batched": how == "batches", "out": tmp_path / "out" if how == "folder" else None, **SWEEP}
     before = lp.evaluate(data, [], victims={"v": victim}, **options)["accuracy"].item()
     write(1)
@@ -121,6 +124,7 @@ def test_an_installed_library_and_an_array_may_change_too_but_no_built_in():
     assert may_change(lp.victims.filtered("ridge", scipy.stats.zscore))
     assert may_change(lp.victims.gcn(loss=functools.partial(jnp.einsum, "c,nc,nc->n", np.ones(3))))
     assert not any(may_change(lp.registry.as_victim(name)) for name in lp.registry.VICTIMS)
+    assert not may_change(lp.attacks.meta()) and may_change(jax.jit(keep_all))
 
 
 def test_built_ins_and_plain_functions_are_compiled_once_whatever_runs_between(setting, data, tasks, compilations):

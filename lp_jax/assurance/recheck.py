@@ -19,7 +19,7 @@ from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.graph.programs import staged
 from lp_jax.reasons import Code, Reason, first, unless
-from lp_jax.recompiling import afresh, current_era, new_era
+from lp_jax.recompiling import afresh, current_era, in_this_era, new_era, no_era
 from lp_jax.victims.embedding import Embedding, embed
 from lp_jax.victims.preparation import UNTRACEABLE
 from lp_jax.victims.victim import Labels
@@ -220,7 +220,9 @@ class Recheck:
         blank = Checks(pool, labels, embedding.of(pool), none, none)
         try:
             if not self.traceable:
-                return _play_on_host(self.strategy, key, graph, blank, truth)
+                strategy = in_this_era(self.strategy)
+                with no_era():
+                    return _play_on_host(strategy, key, graph, blank, truth)
             with afresh(self.strategy, current_era() or self._era):
                 return _play_compiled(self.strategy, key, graph, blank, truth)
         except UNTRACEABLE as error:

@@ -18,7 +18,7 @@ from lp_jax.graph.memory import make_room_for_programs
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.reasons import Code, Reason, first, refuse, unless
-from lp_jax.recompiling import afresh, current_era
+from lp_jax.recompiling import afresh, current_era, no_era
 from lp_jax.registry import as_victim
 from lp_jax.victims.preparation import make_ready
 from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
@@ -254,27 +254,30 @@ def tune(
     if run is None:
         make_room_for_programs()
     era = None if run is None else current_era()  # a sweep's or an attack's, whose many tunings share their programs
-    with afresh(victim.prepare, era):
-        graph, view, unready = make_ready(victim, graph, view)
-    if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
-    fold_key, plan_key = jax.random.split(key)
-    if train_mask is not None and not isinstance(train_mask, jax.core.Tracer):
-        train_size = max(int(np.sum(train_mask)), len(labels) // 2)  # a victim may make room for only so many
-    if train_size is not None:
-        view = view.replace(train_size=train_size)
-    free = train_mask is None and view.validation is None
-    if free:
-        masks = draw_folds(fold_key, labels, graph.classes, folds, view.train_size)
-    else:
-        masks = jnp.tile(view.training if train_mask is None else train_mask, (folds, 1))
-    if refitted := free and victim.whole_pool:
-        masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
-    trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
-    with afresh(victim.fit if victim.traceable or victim.screen else None, era):  # a wrapper compiles what it wraps
-        fits = ((run or _compiled_trials) if victim.traceable else _host_trials)(victim, graph, view, labels, trials)
-    with afresh([victim.predict, victim.predict_pool], era):
-        tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
+    with no_era():
+        with afresh(victim.prepare, era):
+            graph, view, unready = make_ready(victim, graph, view)
+        if labels.shape != view.pool.shape or not jnp.issubdtype(labels.dtype, jnp.integer):
+            raise InputError(f"Expected {len(view.pool)} integer labels, not {labels.dtype} of shape {labels.shape}.")
+        fold_key, plan_key = jax.random.split(key)
+        if train_mask is not None and not isinstance(train_mask, jax.core.Tracer):
+            train_size = max(int(np.sum(train_mask)), len(labels) // 2)  # a victim may make room for only so many
+        if train_size is not None:
+            view = view.replace(train_size=train_size)
+        free = train_mask is None and view.validation is None
+        if free:
+            masks = draw_folds(fold_key, labels, graph.classes, folds, view.train_size)
+        else:
+            masks = jnp.tile(view.training if train_mask is None else train_mask, (folds, 1))
+        if refitted := free and victim.whole_pool:
+            masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
+        trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
+        # A plain function compiles for itself, and keeps that from call to call. But a wrapper compiles its victim.
+        with afresh(victim.fit if victim.traceable or victim.screen or era else None, era):
+            run = (run or _compiled_trials) if victim.traceable else _host_trials
+            fits = run(victim, graph, view, labels, trials)
+        with afresh([victim.predict, victim.predict_pool], era):
+            tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
     if victim.predict_pool is not None:
         refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
     return tuned

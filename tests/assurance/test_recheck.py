@@ -155,7 +155,7 @@ def test_rows_with_other_checks_are_kept_apart_and_can_be_paired(data, tmp_path)
     assert lp.paired(rows.query("recheck == 30"), rows.query("recheck == 0"), "wrong").mean == -9
 
 
-def test_adaptive_knows_the_strategy_and_leaves_alone_what_it_checks(data):
+def test_adaptive_knows_the_strategy_and_leaves_alone_what_it_checks(data, steady):
     settings = {"victim": "ridge", "splits": 1, "pool_size": 30}
     name = "adaptive:generations=3,steps=5,folds=1"
     blind = lp.make_poison(data, name, 5, **settings)

@@ -96,7 +96,7 @@ def reads_edges(data, attack, knowledge):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_no_attack_reads_what_it_should_not_know(name, data):
+def test_no_attack_reads_what_it_should_not_know(name, data, steady):
     @functools.wraps(build(name))
     @jax.enable_x64()
     def as_in_the_contract(key, graph, task, budget):  # whose program it shares

@@ -36,7 +36,7 @@ STRONG = from_function(logistic, default={"C": 10, "solver": "lbfgs"}, weighs=Tr
 
 
 @pytest.mark.parametrize("inner", [GCN, "ridge", STRONG], ids=["gcn", "ridge", "function"])
-def test_a_filtered_label_has_no_effect_and_a_relabelled_one_has_its_new_one(inner, data, task):
+def test_a_filtered_label_has_no_effect_and_a_relabelled_one_has_its_new_one(inner, data, task, steady):
     poisoned = jnp.where(MASK & ~EVEN, (task.labels + 1) % 3, task.labels)
     clean, dropping = predictions(inner, data, task), filtered(inner, lambda *_: EVEN)
     assert (predictions(inner, data, task, poisoned) != clean).any()
