@@ -44,6 +44,10 @@ def may_change(value: Any) -> bool:
             homes = [vars(own)]
         elif isinstance(own, type):
             homes = [getattr(sys.modules.get(kind.__module__), "__dict__", {}) for kind in own.__mro__]
+            if (
+                homes[0].get(own.__name__) is not own
+            ):  # made by a call, as by flax's transforms, perhaps around anything
+                waiting += vars(own).values()
         else:
             homes = []
             waiting += [own.__wrapped__] if type(own) is _JITTED else [type(own), *gc.get_referents(own)]

@@ -43,12 +43,18 @@ def as_module(read, lift=lambda module: module):
     return lp.victims.from_module(lift(Constant), stopping=lp.victims.Stopping(1))
 
 
+def as_function(read):
+    helper = jax.jit(lambda: jnp.full(160, read()))
+    return lp.victims.from_function(lambda fold, config: helper())
+
+
 VICTIMS = {
     "fit": says,
     "predict": lambda read: says(in_predict=read),
     "module": as_module,
     "wrapped": lambda read: lp.victims.filtered(says(read), keep_all),
     "wrapped on the host": lambda read: lp.victims.filtered(says(read), keep_all, traceable=False),
+    "plain function": as_function,
     "lifted module": lambda read: as_module(read, functools.partial(nn.remat, static_argnums=(2,))),
 }
 
@@ -69,6 +75,21 @@ def test_a_victim_is_tuned_as_it_is_now(kind, setting, data, task):
         assert (lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE).predictions == wanted).all()
 
 
+def test_so_is_a_built_in_one_on_a_graph_of_the_users_own_class(setting, data, task):
+    read, write = setting
+
+    class Damped(lp.Graph):
+        @property
+        def readout(self):
+            return self.adjacency.map_values(lambda row, column, value: read() * value)
+
+    victim, graph = lp.victims.gcn(4, lp.victims.Stopping(2)), Damped.of(data.graph)
+    for scale in 0, 1:
+        write(scale)
+        predictions = lp.tune(KEY, victim, graph, task.view, task.labels, **ONCE).predictions
+        assert (len(np.unique(predictions)) > 1) == scale
+
+
 def test_so_it_is_under_jit_and_however_its_fits_are_run(setting, data, task):
     read, write = setting
     tune = functools.partial(lp.tune, victim=says(in_predict=read), graph=data.graph, view=task.view, **ONCE)
@@ -81,10 +102,9 @@ def test_so_it_is_under_jit_and_however_its_fits_are_run(setting, data, task):
 @pytest.mark.parametrize("how", ["threads", "batches", "folder", "plain function"])
 def test_a_sweep_scores_a_victim_as_it_is_now(how, setting, data, tmp_path):
     read, write = setting
-    victim = lp.victims.filtered(says(read, read), keep_all)
-    if how == "plain function":
-        helper = jax.jit(lambda: jnp.full(160, 2 * read()))
-        victim = lp.victims.from_function(lambda fold, config: helper())
+    victim = (
+        as_function(lambda: 2 * read()) if how == "plain function" else lp.victims.filtered(says(read, read), keep_all)
+    )
     options = {"batched": how == "batches", "out": tmp_path / "out" if how == "folder" else None, **SWEEP}
     before = lp.evaluate(data, [], victims={"v": victim}, **options)["accuracy"].item()
     write(1)
@@ -124,6 +144,7 @@ def test_an_installed_library_and_an_array_may_change_too_but_no_built_in():
     assert may_change(lp.victims.filtered("ridge", scipy.stats.zscore))
     assert may_change(lp.victims.gcn(loss=functools.partial(jnp.einsum, "c,nc,nc->n", np.ones(3))))
     assert not any(may_change(lp.registry.as_victim(name)) for name in lp.registry.VICTIMS)
+    assert may_change(nn.map_variables(lp.models.APPNP, "params", lambda weights: weights))
     assert not may_change(lp.attacks.meta()) and may_change(jax.jit(keep_all))
 
 

@@ -17,7 +17,7 @@ from lp_jax.graph import Graph
 from lp_jax.graph.batching import map_on_host
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason, first, unless
-from lp_jax.recompiling import afresh, current_era
+from lp_jax.recompiling import afresh, current_era, new_era
 from lp_jax.registry import as_victim
 from lp_jax.victims import Victim, draw_folds, tune
 from lp_jax.victims.embedding import Embedding, embed
@@ -134,14 +134,15 @@ def _judged(
         keys, folds = key[None], 1 if victim.whole_pool and victim.linear else fits
     else:
         keys, folds = jax.random.split(key, fits), 1
+    era = current_era() or new_era()  # for all the plays
 
     def judge(play: tuple[PRNGKeyArray, Array]) -> tuple[Array, Array]:
         left = _recheck(jax.random.fold_in(play[0], 2), graph, task, play[1], embedding)
-        tuned = tune(play[0], victim, graph, task.view, left.labels, configurations=1, folds=folds, run=vmap_trials)
+        with afresh(victim, era):
+            tuned = tune(play[0], victim, graph, task.view, left.labels, configurations=1, folds=folds, run=vmap_trials)
         return (tuned.predictions == task.goal).sum(), first(left.reason, tuned.reason)
 
-    with afresh(victim, current_era()):
-        right, reasons = each(judge, (jnp.tile(keys, len(candidates)), candidates.repeat(len(keys), 0)))
+    right, reasons = each(judge, (jnp.tile(keys, len(candidates)), candidates.repeat(len(keys), 0)))
     return right.reshape(-1, len(keys)).sum(1), reasons
 
 

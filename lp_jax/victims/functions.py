@@ -14,6 +14,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph, View, to_scipy
+from lp_jax.recompiling import no_era
 from lp_jax.victims.victim import Config, Fit, Labels, Mask, Victim, make_grid, validating
 
 
@@ -114,22 +115,14 @@ def from_function(
         raise InputError(f"Cannot tune {stray}: each needs a value in `default`.")
 
     def fit(key: PRNGKeyArray, graph: Graph, view: View, labels: Labels, train_mask: Mask, config: Config) -> Fit:
-        pool, classes = np.asarray(view.pool, np.int64), np.asarray(labels, np.int64)
-        trains, validates = np.asarray(train_mask), np.asarray(validating(view, train_mask))
-        weights, seed = np.asarray(view.weigh(train_mask), np.float32), int(jax.random.bits(key, (), jnp.uint32)) >> 1
-        fold = Fold(
-            graph,
-            graph.classes,
-            pool[trains],
-            classes[trains],
-            weights[trains],
-            pool[validates],
-            classes[validates],
-            seed,
-        )
-        scores = _scores(train(fold, dict(config)), graph)
+        with no_era():
+            pool, classes = np.asarray(view.pool, np.int64), np.asarray(labels, np.int64)
+            trains, validates = np.asarray(train_mask), np.asarray(validating(view, train_mask))
+            weights, bits = np.asarray(view.weigh(train_mask), np.float32), int(jax.random.bits(key, (), jnp.uint32))
+        training, validation = (pool[trains], classes[trains], weights[trains]), (pool[validates], classes[validates])
+        scores = _scores(train(Fold(graph, graph.classes, *training, *validation, bits >> 1), dict(config)), graph)
         correct = (scores[pool].argmax(1) == classes)[validates].sum() if np.isfinite(scores).all() else -1
-        return Fit(jnp.asarray(scores), jnp.int32(correct), jnp.int32(1))
+        return jax.device_put(Fit(scores, np.int32(correct), np.int32(1)))  # type: ignore[arg-type]
 
     return Victim(
         fit, lambda graph, view, scores, config: scores, make_grid(default, space), weighs=weighs, traceable=False

@@ -18,7 +18,7 @@ from lp_jax.graph.memory import make_room_for_programs
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.printing import Brief
 from lp_jax.reasons import Code, Reason, first, refuse, unless
-from lp_jax.recompiling import afresh, current_era, no_era
+from lp_jax.recompiling import afresh, current_era, in_this_era, no_era
 from lp_jax.registry import as_victim
 from lp_jax.victims.preparation import make_ready
 from lp_jax.victims.victim import Config, Fit, FitFunction, Victim
@@ -148,11 +148,10 @@ _compiled_trials = jax.jit(vmap_trials, static_argnums=0, inline=True)
 def _host_trials(victim: Victim, graph: Graph, view: View, labels: Int[Array, "pool"], trials: Trials) -> Fit:
     if isinstance(trials.indices, jax.core.Tracer) or isinstance(labels, jax.core.Tracer):
         raise InputError("This victim cannot be traced, so it cannot be tuned under jit or vmap. Loop over the splits.")
-    each = [
-        take(trials, place).replace(configs=victim.grid[index]) for place, index in enumerate(trials.indices.tolist())
-    ]
-    with _HOST:
-        return stack([fit_trial(victim.fit, graph, view, labels, trial) for trial in each])
+    fit, indices = in_this_era(victim.fit), trials.indices.tolist()
+    with no_era(), _HOST:
+        each = [take(trials, place).replace(configs=victim.grid[index]) for place, index in enumerate(indices)]
+        return stack([fit_trial(fit, graph, view, labels, trial) for trial in each])
 
 
 @functools.partial(jit_side_by_side, static_argnames=("victim", "folds", "refitted"))
@@ -221,8 +220,8 @@ def tune(
     A pure function: it runs under `jit` and `vmap`. Ties go to the earlier configuration. A victim with
     `whole_pool` then predicts from a fit on all labels, which is repeated in each fold's row.
 
-    A built-in victim, given by its name or as the same object, is compiled once for each shape. One that holds JAX code
-    of yours is run as that code is now, and so is compiled in each call: put a loop over splits or seeds under `jit`.
+    A built-in victim, given by its name or as the same object, is compiled once for each shape. One that holds code of
+    yours is run as that code is now, and so is compiled in each call: put a loop over splits or seeds under `jit`.
 
     Args:
         key: for the random draws.
@@ -272,11 +271,10 @@ def tune(
         if refitted := free and victim.whole_pool:
             masks = jnp.pad(masks, [(0, 1), (0, 0)], constant_values=True)
         trials = _plan(plan_key, _columns(victim), len(victim.grid), masks, configurations)
-        # A plain function compiles for itself, and keeps that from call to call. But a wrapper compiles its victim.
-        with afresh(victim.fit if victim.traceable or victim.screen or era else None, era):
+        with afresh([victim, type(graph)], era):
             run = (run or _compiled_trials) if victim.traceable else _host_trials
             fits = run(victim, graph, view, labels, trials)
-        with afresh([victim.predict, victim.predict_pool], era):
+        with afresh([victim.predict, victim.predict_pool, type(graph)], era):
             tuned = _choose(victim, graph, view, labels, trials, fits, unready, folds, refitted)
     if victim.predict_pool is not None:
         refuse(unless(tuned.reason != Reason.TOO_FEW_HOPS, Reason.TOO_FEW_HOPS), "The victim")
