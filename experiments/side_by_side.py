@@ -23,8 +23,8 @@ REMEDY = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 @contextlib.contextmanager
-def full_queues(options: dict[str, str]) -> Iterator[None]:
-    """Park XLA's threads, and run a long loop that is compiled with these options."""
+def full_queues(options: dict[str, str]) -> Iterator[threading.Event]:
+    """Park XLA's threads, and run a long loop that is compiled with these options. The event is their release."""
     release, parked, square = threading.Event(), threading.Semaphore(0), jnp.ones((512, 512))
 
     def park(_: jax.Array) -> np.bool_:
@@ -52,7 +52,7 @@ def full_queues(options: dict[str, str]) -> Iterator[None]:
                 raise RuntimeError("XLA's threads could not be parked, so nothing was tested.")
         jax.jit(fill, compiler_options=options)(square).block_until_ready()
         deadline.start()
-        yield
+        yield release
     finally:
         deadline.cancel()
         release.set()
@@ -64,8 +64,9 @@ def _wrong(inner: int, outer: int, options: dict[str, str]) -> str:
     random, product = np.random.default_rng(0), jax.jit(lambda a, b: a.T @ b)
     wide, *others = (random.random((inner, width), np.float32) for width in (outer, *NARROW))
     pairs = [pair for narrow in others for pair in ((wide, narrow), (narrow, wide))]
-    with full_queues(options):
-        return f"{sum(not np.allclose(product(a, b), a.T @ b, rtol=1e-3) for a, b in pairs)} of {len(pairs)}"
+    with full_queues(options) as release:
+        wrong = sum(not np.allclose(product(a, b), a.T @ b, rtol=1e-3) for a, b in pairs)
+        return f"{wrong} of {len(pairs)}" + ", queues not full" * release.is_set()
 
 
 def products() -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import lp_jax as lp
+from lp_jax.graph.cores import SIDE_BY_SIDE
 from lp_jax.sweeps.versions import REVISION
 
 ROOT = Path(__file__).parent.parent
@@ -33,6 +34,10 @@ def test_an_experiments_published_tables_hold_only_its_own_cells(name, script):
     one_attack = rows.query("k > 0").drop_duplicates(["dataset", "victim", "pitfalls", "strategy", "k", "split"])
     others = [one_attack.assign(attack="other"), rows.assign(victim="other"), rows.assign(dataset="other")]
     assert list(script(name).tables(pd.concat([rows, pd.concat(others).assign(accuracy=0.0)]), *floors)) == tables
+
+
+def test_the_remedy_that_is_measured_is_the_librarys(script):
+    assert script("side_by_side").REMEDY == SIDE_BY_SIDE
 
 
 def test_no_published_row_is_under_its_published_floor():
