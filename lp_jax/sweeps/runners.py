@@ -141,6 +141,11 @@ def run_batch(work: Work, at_once: int, mesh: Mesh, graph: Graph, jobs: Any) -> 
     )
 
 
+def even_size(count: int, most: int) -> int:
+    """A size for equal groups of at most `most`, which leaves fewest places over. Half as many still fill a device."""
+    return min(range(most := min(most, count), (most - 1) // 2, -1), key=lambda size: -count % size)
+
+
 class Batches:
     """For accelerators: as many attacks or fits under `vmap` as memory holds, on every local device."""
 
@@ -155,13 +160,12 @@ class Batches:
         if not work.traceable:
             return 1
         most = max(1, self.room(work, graph, job) // max(work.fits, 1))
-        rounds = -(-splits // (most * self.mesh.size))
-        return -(-splits // (rounds * self.mesh.size)) * self.mesh.size
+        return even_size(-(-splits // self.mesh.size), most) * self.mesh.size
 
     def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if not work.traceable:
             return _done([jax.device_get(work(graph, job, vmap_trials)) for job in jobs])
-        at_once = min(self.room(work, graph, jobs[0]), work.fits)
+        at_once = work.fits and even_size(work.fits, self.room(work, graph, jobs[0]))
         filled = [*jobs, *[jobs[0]] * (size - len(jobs))]  # a short group reuses the compilation
         results = jax.device_get(run_batch(work, at_once, self.mesh, graph, _stack(filled)))
         return _done([take(results, index) for index in range(len(jobs))])

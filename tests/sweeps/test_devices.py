@@ -194,6 +194,13 @@ def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, m
     pd.testing.assert_frame_equal(rows, plain[:2], atol=0.8)
 
 
+@pytest.mark.parametrize(
+    ("count", "most", "size"), [(10, 99, 10), (10, 9, 5), (10, 4, 2), (24, 23, 12), (7, 5, 4), (7, 1, 1), (1, 3, 1)]
+)
+def test_groups_leave_few_places_to_fill(count, most, size):
+    assert runners.even_size(count, most) == size
+
+
 def test_every_built_in_can_be_sent_to_a_worker():
     cloudpickle = pytest.importorskip("cloudpickle", reason="needs the optional group: pip install '.[dask]'")
     attacks = [registry.as_attack(name, "robust" if name == "adaptive" else "gat") for name in registry.ATTACKS]
