@@ -15,7 +15,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs
 
 import jax  # noqa: E402
 import pandas as pd  # noqa: E402
-from timing import header, row, seconds  # noqa: E402
+from timing import CORES, header, row, seconds  # noqa: E402
 
 import lp_jax as lp  # noqa: E402
 
@@ -36,8 +36,8 @@ def check() -> bool:
     """Whether every job agrees with the CPU."""
     header("Attack, victim", "CPU", "Here", "Largest difference on a split", "Agrees")
     os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}  # for new processes only
-    agreed = []
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as cpu, ThreadPoolExecutor(4) as here:
+    agreed, workers = [], min(max(2, CORES // 2), 8)  # most of the time is compiling
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as cpu, ThreadPoolExecutor(workers) as here:
         for job, theirs, ours in zip(JOBS, cpu.map(accuracy, JOBS), here.map(accuracy, JOBS), strict=True):
             agreed.append(abs(ours.mean() - theirs.mean()) <= TOLERANCE)
             row(", ".join(job), theirs.mean(), ours.mean(), abs(ours - theirs).max(), "yes" if agreed[-1] else "NO")

@@ -10,10 +10,9 @@ import pytest
 from hypothesis import settings
 
 import lp_jax as lp
-from lp_jax.process import collect_rarely, share_gpus
+from lp_jax.process import collect_rarely, set_up_gpus
 
 collect_rarely()
-share_gpus()
 # For the tests' own references on a GPU. That the library asks for it by itself is checked in test_devices.py.
 jax.config.update("jax_default_matmul_precision", "highest")
 
@@ -29,6 +28,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     }.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+set_up_gpus()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

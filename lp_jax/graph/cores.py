@@ -15,8 +15,12 @@ from typing import Any
 
 import jax
 
+from lp_jax.process import gpu_options
+
 # No kernel is cut into parts. Products still use several threads: theirs leave no tasks to pile up.
 SIDE_BY_SIDE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# For the programs that the library starts itself, on any device.
+OPTIONS = SIDE_BY_SIDE | gpu_options()
 
 
 def cores() -> int:
@@ -25,8 +29,8 @@ def cores() -> int:
 
 
 def jit_side_by_side(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
-    """`jax.jit` with `SIDE_BY_SIDE`, unless it is being traced: JAX refuses such options inside `jit` and `grad`."""
-    outermost, inner = jax.jit(function, compiler_options=SIDE_BY_SIDE, **static), jax.jit(function, **static)
+    """`jax.jit` with `OPTIONS`, unless it is being traced: JAX refuses such options inside `jit` and `grad`."""
+    outermost, inner = jax.jit(function, compiler_options=OPTIONS, **static), jax.jit(function, **static)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

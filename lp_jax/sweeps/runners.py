@@ -15,7 +15,7 @@ from jaxtyping import Array
 
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
-from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
+from lp_jax.graph.cores import OPTIONS, cores, jit_side_by_side
 from lp_jax.graph.memory import device_memory
 from lp_jax.recompiling import in_this_era
 from lp_jax.results.store import Record, made_on
@@ -56,7 +56,7 @@ def shape_of(job: Any) -> Any:
     return jax.tree.structure(job), tuple(map(np.shape, jax.tree.leaves(job)))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=SIDE_BY_SIDE)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
 def _part(work: Work, graph: Graph, job: Any) -> Any:
     return work.part(graph, job)
 
@@ -81,7 +81,7 @@ class _Room:
             return self.known[key]
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | SIDE_BY_SIDE)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | OPTIONS)
 def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
     return fit_trial(victim.fit, graph, view, labels, take(trials, index))
 
