@@ -27,6 +27,7 @@ from lp_jax.results import to_csv
 # The library's earlier commits in the benchmark. Their rows stand, but for built-ins that have a new revision.
 EARLIER = ("36414930fa", "6db4b95623", "d595fee77c")
 SMALL, LARGE = ["synthetic", "chameleon_filtered"], ["amazon_photo"]
+ALL = GRAPHS + SMALL + LARGE
 CERTIFIED = ["vote", "robust", "ridge"]
 FAST = ["mlp", "diffusion", "cpgcn", "jknet", "clnode"]
 MEDIUM = [*FAST, "appnp"]
@@ -61,7 +62,7 @@ def jobs() -> Iterator[Job]:
         names = [name for name, entry in registry.ATTACKS.items() if entry.dense == dense]
         return (Job("standard", graph, "gcn", names, budgets) for graph in GRAPHS)
 
-    yield from victims(CERTIFIED, GRAPHS + SMALL + LARGE)
+    yield from victims(CERTIFIED, ALL)
     yield from victims(["gcn"], GRAPHS + SMALL)
     yield Job("standard", "synthetic", "gcn", ["rnd", "deg", "lafak", "sgc-bin", "meta-bin"], MAIN_BUDGETS)
     yield from attacks(MAIN_BUDGETS, dense=False)
@@ -112,6 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", default="results/benchmark", type=Path, help="the folder for its rows")
     parser.add_argument("--scheduler", help="the address of a Dask scheduler")
     parser.add_argument("--victim", nargs="+", default=VICTIMS, choices=VICTIMS, metavar="NAME", help="only these")
+    parser.add_argument("--dataset", nargs="+", default=ALL, choices=ALL, metavar="NAME", help="only these")
     parser.add_argument("--list", action="store_true", help="only say what is left to run")
     options, library = parser.parse_args(), Path(lp.__file__).parent
     out, floors = options.out, options.out / "certified.csv"
@@ -121,7 +123,8 @@ if __name__ == "__main__":
     if (out / "commit").exists() and (out / "commit").read_text() != commit:
         parser.exit(2, f"{out} holds the rows of another commit. Choose another --out.\n")
     done = _done([DOCS / "results.csv", DOCS / "certified.csv", floors], commit)
-    for job in (own for whole in jobs() if whole.victim in options.victim for own in _left(whole, done)):
+    chosen = (job for job in jobs() if job.victim in options.victim and job.graph in options.dataset)
+    for job in (own for whole in chosen for own in _left(whole, done)):
         print(*job[:3], *job.attacks, *job.budgets, *job.pitfalls, job.strategy, flush=True)
         if options.list:
             continue
