@@ -1,6 +1,7 @@
 """Where and how attacks and fits run. No way of running changes what is computed."""
 
 import functools
+import math
 import threading
 import typing
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.cores import OPTIONS, cores, jit_side_by_side
 from lp_jax.graph.memory import device_memory
+from lp_jax.graph.programs import peak_bytes
 from lp_jax.recompiling import in_this_era
 from lp_jax.results.store import Record, made_on
 from lp_jax.sweeps.work import Work
@@ -62,23 +64,35 @@ def _part(work: Work, graph: Graph, job: Any) -> Any:
 
 
 class _Room:
-    """How many parts of a work fit in memory at once, from the compiler's account of a single one."""
+    """How many parts of a work fit in memory at once, from the compiler's account of a single one.
+
+    That takes nearly as long as compiling a batch. So it is not asked for if the `wanted` ones fit even when unfused.
+    """
 
     def __init__(self, memory: int, batched: bool = False) -> None:
         self.memory, self.batched, self.lock = memory, batched, threading.Lock()
-        self.known: dict[Any, int] = {}
+        self.known: dict[Any, tuple[int, bool]] = {}  # how many fit at least, and whether no more do
 
-    def __call__(self, work: Work, graph: Graph, job: Any) -> int:
+    def __call__(self, work: Work, graph: Graph, job: Any, wanted: float = math.inf) -> int:
         with self.lock:
-            if (key := (work, shape_of((graph, job)))) not in self.known:
-                program = _part.lower(work, graph, job)
-                # On a CPU, a batch of LAPACK calls waits for XLA's threads on one of them: two at once can deadlock.
-                single = self.batched and "@lapack" in program.as_text()
-                usage: Any = None if single else program.compile().memory_analysis()
-                needed = self.memory if usage is None else usage.temp_size_in_bytes + usage.output_size_in_bytes
-                # Under `vmap` a loop keeps its old state beside the new one; and the graph needs room too.
-                self.known[key] = max(1, self.memory // (3 * max(needed, 1)))
-            return self.known[key]
+            count, final = self.known.get(key := (work, shape_of((graph, job))), (0, False))
+            if not final and count < wanted:
+                self.known[key] = self._ask(_part.trace(work, graph, job), wanted)
+            return self.known[key][0]
+
+    def _ask(self, traced: jax.stages.Traced, wanted: float) -> tuple[int, bool]:
+        program = traced.lower()
+        # On a CPU, a batch of LAPACK calls waits for XLA's threads on one of them: two at once can deadlock.
+        if self.batched and "@lapack" in program.as_text():
+            return 1, True
+        if (count := self._count(peak_bytes(traced.jaxpr))) >= wanted:
+            return count, False
+        usage: Any = program.compile().memory_analysis()
+        return 1 if usage is None else self._count(usage.temp_size_in_bytes + usage.output_size_in_bytes), True
+
+    def _count(self, needed: int) -> int:
+        # Under `vmap` a loop keeps its old state beside the new one; and the graph needs room too.
+        return max(1, self.memory // (3 * max(needed, 1)))
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | OPTIONS)
@@ -159,13 +173,13 @@ class Batches:
     def group_size(self, work: Work, graph: Graph, job: Any, splits: int) -> int:
         if not work.traceable:
             return 1
-        most = max(1, self.room(work, graph, job) // max(work.fits, 1))
-        return even_size(-(-splits // self.mesh.size), most) * self.mesh.size
+        share, parts = -(-splits // self.mesh.size), max(work.fits, 1)
+        return even_size(share, max(1, self.room(work, graph, job, share * parts) // parts)) * self.mesh.size
 
     def __call__(self, work: Work, graph: Graph, jobs: Sequence[Any], size: int) -> Done:
         if not work.traceable:
             return _done([jax.device_get(work(graph, job, vmap_trials)) for job in jobs])
-        at_once = work.fits and even_size(work.fits, self.room(work, graph, jobs[0]))
+        at_once = work.fits and even_size(work.fits, self.room(work, graph, jobs[0], work.fits))
         filled = [*jobs, *[jobs[0]] * (size - len(jobs))]  # a short group reuses the compilation
         results = jax.device_get(run_batch(work, at_once, self.mesh, graph, _stack(filled)))
         return _done([take(results, index) for index in range(len(jobs))])

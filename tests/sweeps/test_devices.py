@@ -134,6 +134,17 @@ def test_room_goes_by_the_graph_and_is_one_where_the_compiler_gives_no_account(m
     assert room(runners._Room(2**30), 100) == 1
 
 
+def test_a_batch_that_surely_fits_is_sized_without_compiling(data, task, compilations):
+    def outer(key, graph, task, budget):
+        return jnp.outer(task.view.squares * budget, task.view.squares).max()
+
+    arguments, ask = (Attacking(outer), data.graph, AttackJob(KEY, task, np.array([3]))), runners._Room(2**24, True)
+    assert 50 <= (unfused := ask(*arguments, 50)) <= 2**24 / (3 * 4 * 160**2)
+    assert not compilations
+    assert ask(*arguments, unfused + 1) == runners._Room(2**24)(*arguments)
+    assert compilations
+
+
 @pytest.mark.parametrize("batched", [False, True])
 def test_budgets_are_one_job_and_give_what_each_gives_alone(batched, data, monkeypatch):
     jobs, submit = [], Bench.submit
