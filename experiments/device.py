@@ -36,7 +36,7 @@ def check() -> bool:
     """Whether every job agrees with the CPU."""
     header("Attack, victim", "CPU", "Here", "Largest difference on a split", "Agrees")
     os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}  # for new processes only
-    agreed, workers = [], min(max(2, CORES // 2), 8)  # most of the time is compiling
+    agreed, workers = [], min(max(4, CORES // 2), 8)  # most of the time is compiling
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as cpu, ThreadPoolExecutor(workers) as here:
         for job, theirs, ours in zip(JOBS, cpu.map(accuracy, JOBS), here.map(accuracy, JOBS), strict=True):
             agreed.append(abs(ours.mean() - theirs.mean()) <= TOLERANCE)

@@ -22,17 +22,9 @@ def collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def gpu_options() -> dict[str, int | bool]:
-    """Compiler options, but for those in `XLA_FLAGS`. XLA would build and time many kernels for each product."""
-    options = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
-
-
-def set_up_gpus() -> None:
-    """Compile with `gpu_options`, and take memory only as it is needed. It must precede JAX's first computation."""
+def share_gpus() -> None:
+    """Take a GPU's memory as it is needed, and not most of it at once. It must precede JAX's first computation."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    flags = [f"--{name}={str(value).lower()}" for name, value in gpu_options().items()]
-    os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *flags]).strip()
 
 
 def keep_compiled_programs() -> None:

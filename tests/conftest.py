@@ -10,9 +10,11 @@ import pytest
 from hypothesis import settings
 
 import lp_jax as lp
-from lp_jax.process import collect_rarely, set_up_gpus
+from lp_jax.graph.gpus import UNTUNED
+from lp_jax.process import collect_rarely, share_gpus
 
 collect_rarely()
+share_gpus()
 # For the tests' own references on a GPU. That the library asks for it by itself is checked in test_devices.py.
 jax.config.update("jax_default_matmul_precision", "highest")
 
@@ -20,7 +22,8 @@ jax.config.update("jax_default_matmul_precision", "highest")
 # workers, for the commands that they start, and for the next run. XLA stops at a flag that it does not know.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     older_emitters = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + older_emitters)
+    untuned = "".join(f" --{name}={str(value).lower()}" for name, value in UNTUNED.items())
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + older_emitters + untuned)
     for name, value in {
         "jax_disable_most_optimizations": True,
         "jax_compilation_cache_dir": str(Path(__file__).parent.parent / ".compiled_cache"),
@@ -28,7 +31,6 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     }.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
-set_up_gpus()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ import typer
 from lp_jax.cli import attack, audit, certify, inspect, leaderboard, names, report, run
 from lp_jax.cli.terminal import messages, say
 from lp_jax.errors import InputError
-from lp_jax.process import collect_rarely, keep_compiled_programs, set_up_gpus
+from lp_jax.process import collect_rarely, keep_compiled_programs, share_gpus
 
 app = typer.Typer(
     help="Label poisoning of graph neural networks: attacks, defences and a fair evaluation.",
@@ -44,7 +44,7 @@ def _start(
 ) -> None:
     collect_rarely()
     if context.invoked_subcommand in ("run", "leaderboard", "attack", "certify", "audit", "inspect"):
-        set_up_gpus()
+        share_gpus()
         keep_compiled_programs()
 
 

@@ -16,7 +16,7 @@ from lp_jax.catalogue import DEFAULT_BUDGET
 from lp_jax.datasets.loading import Source, as_dataset
 from lp_jax.errors import InputError, require_count
 from lp_jax.graph import Graph, View, ViewMaker, stack
-from lp_jax.graph.cores import OPTIONS, cores
+from lp_jax.graph.cores import cores, jit_side_by_side
 from lp_jax.graph.memory import device_memory, make_room_for_programs, require_memory
 from lp_jax.graph.precision import full_precision
 from lp_jax.reasons import Reason
@@ -44,7 +44,7 @@ def why_uncertified(victim: Victim, divided: bool) -> str | None:
     return None
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
+@functools.partial(jit_side_by_side, static_argnums=0)
 @full_precision
 def _influence(
     victim: Victim, key: PRNGKeyArray, graph: Graph, view: View, labels: Array, predicted: Int[Array, "tries nodes"]

@@ -10,7 +10,7 @@ from typing import Any
 from lp_jax.catalogue import ENTRIES
 from lp_jax.errors import InputError
 from lp_jax.graph import Graph
-from lp_jax.process import set_up_gpus
+from lp_jax.process import share_gpus
 from lp_jax.results.store import log
 from lp_jax.sweeps.runners import Done, Runner, choose_runner
 from lp_jax.sweeps.versions import REVISION
@@ -29,7 +29,7 @@ def _unpack(parcel: bytes) -> tuple[Work, Graph, Runner]:
     """On a worker. The same objects serve each of its tasks, so it compiles once."""
     from distributed import get_worker
 
-    set_up_gpus()
+    share_gpus()
     work, graph, revisions = pickle.loads(parcel)
     if revisions != _revisions():
         raise InputError("A Dask worker has another release of lp-jax, with other results. Install this one there.")

@@ -16,7 +16,8 @@ from jaxtyping import Array
 
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
-from lp_jax.graph.cores import OPTIONS, cores, jit_side_by_side
+from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
+from lp_jax.graph.gpus import gpu_options
 from lp_jax.graph.memory import device_memory
 from lp_jax.graph.programs import peak_bytes
 from lp_jax.recompiling import in_this_era
@@ -58,7 +59,7 @@ def shape_of(job: Any) -> Any:
     return jax.tree.structure(job), tuple(map(np.shape, jax.tree.leaves(job)))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=SIDE_BY_SIDE)
 def _part(work: Work, graph: Graph, job: Any) -> Any:
     return work.part(graph, job)
 
@@ -77,7 +78,8 @@ class _Room:
         with self.lock:
             count, final = self.known.get(key := (work, shape_of((graph, job))), (0, False))
             if not final and count < wanted:
-                self.known[key] = self._ask(_part.trace(work, graph, job), wanted)
+                more, final = self._ask(_part.trace(work, graph, job), wanted)
+                self.known[key] = max(count, more), final  # with less room, an earlier batch would be compiled anew
             return self.known[key][0]
 
     def _ask(self, traced: jax.stages.Traced, wanted: float) -> tuple[int, bool]:
@@ -87,7 +89,7 @@ class _Room:
             return 1, True
         if (count := self._count(peak_bytes(traced.jaxpr))) >= wanted:
             return count, False
-        usage: Any = program.compile().memory_analysis()
+        usage: Any = program.compile(gpu_options() if self.batched else None).memory_analysis()
         return 1 if usage is None else self._count(usage.temp_size_in_bytes + usage.output_size_in_bytes), True
 
     def _count(self, needed: int) -> int:
@@ -95,7 +97,7 @@ class _Room:
         return max(1, self.memory // (3 * max(needed, 1)))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | OPTIONS)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=CPU_OPTIONS | SIDE_BY_SIDE)
 def _fit_one(victim: Victim, graph: Graph, view: View, labels: Array, trials: Trials, index: Array) -> Fit:
     return fit_trial(victim.fit, graph, view, labels, take(trials, index))
 

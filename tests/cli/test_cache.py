@@ -2,8 +2,6 @@ import os
 import subprocess
 import sys
 
-from lp_jax import process
-
 
 def command(cache, out, **settings):
     own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
@@ -31,11 +29,3 @@ def test_a_second_command_compiles_nothing_but_what_is_damaged(tmp_path):
 def test_a_cache_that_cannot_be_made_costs_one_message(tmp_path):
     (tmp_path / "file").touch()
     assert command(tmp_path / "file", tmp_path / "a.json").count("Compiled programs are not kept") == 1
-
-
-def test_the_users_own_compiler_flags_win(monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
-    assert process.gpu_options() == {"xla_gpu_enable_triton_gemm": False}
-    for _ in range(2):  # as on a Dask worker
-        process.set_up_gpus()
-        assert os.environ["XLA_FLAGS"] == "--xla_gpu_autotune_level=4 --xla_gpu_enable_triton_gemm=false"

@@ -14,10 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from jax._src import compiler
 from reference import KEY, TINY, default_config
 
 import lp_jax as lp
 from lp_jax import registry
+from lp_jax.graph.cores import jit_side_by_side
 from lp_jax.results import store
 from lp_jax.sweeps import runners
 from lp_jax.sweeps.bench import Bench
@@ -134,15 +136,43 @@ def test_room_goes_by_the_graph_and_is_one_where_the_compiler_gives_no_account(m
     assert room(runners._Room(2**30), 100) == 1
 
 
-def test_a_batch_that_surely_fits_is_sized_without_compiling(data, task, compilations):
+def test_a_batch_that_fits_unfused_is_sized_without_compiling(data, task, compilations):
     def outer(key, graph, task, budget):
         return jnp.outer(task.view.squares * budget, task.view.squares).max()
 
     arguments, ask = (Attacking(outer), data.graph, AttackJob(KEY, task, np.array([3]))), runners._Room(2**24, True)
     assert 50 <= (unfused := ask(*arguments, 50)) <= 2**24 / (3 * 4 * 160**2)
     assert not compilations
-    assert ask(*arguments, unfused + 1) == runners._Room(2**24)(*arguments)
+    assert ask(*arguments, unfused + 1) >= unfused
     assert compilations
+
+
+@pytest.mark.parametrize(("room", "sizes"), [(99, (6, 10)), (24, (6, 2)), (5, (3, 1))])
+def test_a_batch_is_divided_evenly(room, sizes, data, task, monkeypatch):
+    runner, work, seen = runners.Batches(), Tuning(registry.as_victim("gcn"), 2, 3), []
+    runner.room = lambda work, graph, job, wanted: min(room, wanted)
+    monkeypatch.setattr(runners, "run_batch", lambda *a: seen.append((a[1], len(a[-1].labels))) or a[-1].labels)
+    job = TuningJob(KEY, task.view, task.labels)
+    runner(work, data.graph, [job], runner.group_size(work, data.graph, job, 10))
+    assert seen == [sizes]
+
+
+def test_only_a_gpu_is_compiled_for_without_autotuning_and_the_users_flags_win(monkeypatch):
+    def options(backend, flags):
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        monkeypatch.setenv("XLA_FLAGS", flags)
+        assert jit_side_by_side(lambda x: x + 1)(np.float32(1)) == 2  # XLA refuses an option that it does not know
+        return {name: value for name, value in seen.pop() if "gpu" in name}
+
+    def noting(backend, module, devices, options, *rest, **keywords):
+        seen.append(options.env_option_overrides)
+        return compile(backend, module, devices, options, *rest, **keywords)
+
+    seen, compile = [], compiler.compile_or_get_cached
+    monkeypatch.setattr(compiler, "compile_or_get_cached", noting)
+    assert options("cpu", "") == {}
+    assert options("gpu", "") == {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+    assert options("gpu", "--xla_gpu_autotune_level=4") == {"xla_gpu_enable_triton_gemm": False}
 
 
 @pytest.mark.parametrize("batched", [False, True])
