@@ -10,7 +10,6 @@ import pytest
 from hypothesis import settings
 
 import lp_jax as lp
-from lp_jax.graph.gpus import UNTUNED
 from lp_jax.process import collect_rarely, share_gpus
 
 collect_rarely()
@@ -19,11 +18,9 @@ share_gpus()
 jax.config.update("jax_default_matmul_precision", "highest")
 
 # Compiling is most of the tests' time, so they ask for quick code generation, and keep what they compile for the other
-# workers, for the commands that they start, and for the next run. XLA stops at a flag that it does not know.
+# workers, for the commands that they start, and for the next run.
 if "PYTEST_XDIST_WORKER" not in os.environ:
-    older_emitters = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
-    untuned = "".join(f" --{name}={str(value).lower()}" for name, value in UNTUNED.items())
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + older_emitters + untuned)
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
     for name, value in {
         "jax_disable_most_optimizations": True,
         "jax_compilation_cache_dir": str(Path(__file__).parent.parent / ".compiled_cache"),

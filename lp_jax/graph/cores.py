@@ -15,8 +15,6 @@ from typing import Any
 
 import jax
 
-from lp_jax.graph.gpus import gpu_options
-
 # No kernel is cut into parts. Products still use several threads: theirs leave no tasks to pile up.
 SIDE_BY_SIDE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
@@ -27,15 +25,13 @@ def cores() -> int:
 
 
 def jit_side_by_side(function: Callable[..., Any], **static: Any) -> Callable[..., Any]:
-    """`jax.jit` with `SIDE_BY_SIDE` and `gpu_options`, unless it is traced: JAX refuses options in `jit` and `grad`."""
-    inner = jax.jit(function, **static)
-    # Made at the first call, since asking for the device starts JAX's backend.
-    outermost = functools.cache(lambda: jax.jit(function, compiler_options=SIDE_BY_SIDE | gpu_options(), **static))
+    """`jax.jit` with `SIDE_BY_SIDE`, unless it is being traced: JAX refuses such options inside `jit` and `grad`."""
+    outermost, inner = jax.jit(function, compiler_options=SIDE_BY_SIDE, **static), jax.jit(function, **static)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         # Under `jit` a new array is a tracer, even if all the arguments are constants.
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((arguments, jax.device_put(0))))
-        return (inner if traced else outermost())(*arguments)
+        return (inner if traced else outermost)(*arguments)
 
     return call

@@ -17,7 +17,6 @@ from jaxtyping import Array
 from lp_jax.graph import Graph, View, take
 from lp_jax.graph.batching import truly_batched
 from lp_jax.graph.cores import SIDE_BY_SIDE, cores, jit_side_by_side
-from lp_jax.graph.gpus import gpu_options
 from lp_jax.graph.memory import device_memory
 from lp_jax.graph.programs import peak_bytes
 from lp_jax.recompiling import in_this_era
@@ -89,7 +88,7 @@ class _Room:
             return 1, True
         if (count := self._count(peak_bytes(traced.jaxpr))) >= wanted:
             return count, False
-        usage: Any = program.compile(gpu_options() if self.batched else None).memory_analysis()
+        usage: Any = program.compile().memory_analysis()
         return 1 if usage is None else self._count(usage.temp_size_in_bytes + usage.output_size_in_bytes), True
 
     def _count(self, needed: int) -> int:

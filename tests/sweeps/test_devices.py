@@ -14,12 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from jax._src import compiler
 from reference import KEY, TINY, default_config
 
 import lp_jax as lp
 from lp_jax import registry
-from lp_jax.graph.cores import jit_side_by_side
 from lp_jax.results import store
 from lp_jax.sweeps import runners
 from lp_jax.sweeps.bench import Bench
@@ -155,24 +153,6 @@ def test_a_batch_is_divided_evenly(room, sizes, data, task, monkeypatch):
     job = TuningJob(KEY, task.view, task.labels)
     runner(work, data.graph, [job], runner.group_size(work, data.graph, job, 10))
     assert seen == [sizes]
-
-
-def test_only_a_gpu_is_compiled_for_without_autotuning_and_the_users_flags_win(monkeypatch):
-    def options(backend, flags):
-        monkeypatch.setattr(jax, "default_backend", lambda: backend)
-        monkeypatch.setenv("XLA_FLAGS", flags)
-        assert jit_side_by_side(lambda x: x + 1)(np.float32(1)) == 2  # XLA refuses an option that it does not know
-        return {name: value for name, value in seen.pop() if "gpu" in name}
-
-    def noting(backend, module, devices, options, *rest, **keywords):
-        seen.append(options.env_option_overrides)
-        return compile(backend, module, devices, options, *rest, **keywords)
-
-    seen, compile = [], compiler.compile_or_get_cached
-    monkeypatch.setattr(compiler, "compile_or_get_cached", noting)
-    assert options("cpu", "") == {}
-    assert options("gpu", "") == {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-    assert options("gpu", "--xla_gpu_autotune_level=4") == {"xla_gpu_enable_triton_gemm": False}
 
 
 @pytest.mark.parametrize("batched", [False, True])
