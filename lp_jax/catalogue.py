@@ -191,7 +191,7 @@ def _parse(text: str) -> tuple[str, tuple[tuple[str, Any], ...]]:
         kind: Any = {tuple: float, type(None): int}.get(type(known[key]), type(known[key]))
         try:
             chosen[key] = {"true": True, "false": False}[word.lower()] if kind is bool else kind(word)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
             raise InputError(f"{text}: {key} must be {wanted}, not {word!r}.") from None
     return name, tuple(sorted((key, value) for key, value in chosen.items() if value != known[key]))

@@ -5,6 +5,7 @@ it names counts whole. Comments, docstrings and file names do not count. Publish
 with the settings that their functions close over.
 """
 
+import bisect
 import contextlib
 import dataclasses
 import dis
@@ -26,7 +27,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from lp_jax.user_code import require_own_neighbour
+from lp_jax.user_code import complete, import_now, require_own_neighbour
 
 _LIBRARIES = (
     str(Path(__file__).parent),
@@ -35,7 +36,8 @@ _LIBRARIES = (
     site.getusersitepackages(),
 )
 _NO_MEANING = {
-    "__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__",
+    "__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__firstlineno__",
+    "__annotations__", "__annotate_func__", "__annotations_cache__",
     "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__slotnames__", "_abc_impl",
 }  # fmt: skip
 
@@ -70,15 +72,28 @@ def _is_users_class(kind: type) -> bool:
     return (module := sys.modules.get(kind.__module__)) is None or is_users(vars(module))
 
 
+def _steps(code: types.CodeType) -> list[dis.Instruction]:
+    """The instructions, without the traces that lines and docstrings leave in them."""
+    steps: list[dis.Instruction] = []
+    for step in dis.get_instructions(code):
+        if step.opname == "STORE_NAME" and step.argval in ("__firstlineno__", "__doc__"):  # in a class's body
+            steps.pop()
+        elif len(kinds := re.findall("(?:LOAD|STORE)_FAST", step.opname)) == 2:  # two on one line are fused
+            steps += (step._replace(opname=kind, argval=name) for kind, name in zip(kinds, step.argval, strict=True))
+        elif step.opname not in ("NOP", "EXTENDED_ARG"):
+            steps.append(step._replace(opname=step.opname.removesuffix("_BORROW")))
+    return steps
+
+
 def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
     yield "arguments", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    steps = [step for step in dis.get_instructions(code) if step.opname not in ("NOP", "EXTENDED_ARG")]
+    steps = _steps(code)
     offsets = [step.offset for step in steps]
     for step in steps:
         if isinstance(step.argval, types.CodeType):
             yield from _instructions(step.argval)
         else:  # a jump by the step that it reaches, which line breaks do not move
-            yield step.opname, int(np.searchsorted(offsets, step.argval)) if step.opcode in dis.hasjrel else step.argval
+            yield step.opname, step.argval if step.jump_target is None else bisect.bisect_left(offsets, step.argval)
 
 
 def _imports(steps: list[tuple[str, Any]], namespace: Mapping[str, Any]) -> Iterator[types.ModuleType]:
@@ -121,7 +136,8 @@ class _Walk:
         elif isinstance(value, Mapping):
             yield from (self(key) + self(value[key]) for key in sorted(value, key=self))
         elif isinstance(value, types.ModuleType):
-            own = is_users(vars(value))
+            if own := is_users(vars(value)):
+                complete(value)
             yield self({name: v for name, v in vars(value).items() if name[:2] != "__"}) if own else value.__name__
         elif isinstance(value, types.FunctionType):
             yield from self.function(value)
@@ -160,6 +176,7 @@ class _Walk:
             return
         steps = list(_instructions(function.__code__))
         used = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")} - {"__file__", "__name__"}
+        import_now(function.__globals__, sorted(used))
         named = {name: value for name, value in function.__globals__.items() if name in used}
         imported = list(_imports(steps, function.__globals__))
         yield self([steps, function.__defaults__, function.__kwdefaults__, imported, cells, named])
@@ -184,7 +201,10 @@ class _Walk:
 
 def digest(*parts: Any) -> str:
     """A key for these values: numbers, text, arrays, functions, objects, and containers of them."""
-    return _Walk()(parts)[:32]
+    while True:  # a module that the walk imports may join a package that it has passed
+        imported, found = len(sys.modules), _Walk()(parts)
+        if len(sys.modules) <= imported:
+            return found[:32]
 
 
 def own_functions(value: Any) -> list[types.FunctionType]:

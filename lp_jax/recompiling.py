@@ -12,14 +12,13 @@ import types
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from lp_jax.identity import is_users
 
-Result = TypeVar("Result")
 _era = jax.make_user_context(None)
 # What the built-in victims are made of. Code from anywhere else may read a setting or a file that changes.
 _STEADY = {"lp_jax", "jax", "jaxlib", "jaxtyping", "flax", "optax", "numpy", *sys.stdlib_module_names}
@@ -76,7 +75,7 @@ def no_era() -> AbstractContextManager[Any]:
     return _era(None)
 
 
-def in_this_era(function: Callable[..., Result]) -> Callable[..., Result]:
+def in_this_era[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """The function, to be called in another thread or outside the era."""
     era = current_era()
 

@@ -1,9 +1,11 @@
 """Loading `file.py:function`."""
 
+import contextlib
 import importlib.machinery
 import os
 import sys
 import types
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,49 @@ def _has(folder: Path | str, name: str) -> bool:
     return importlib.machinery.PathFinder.find_spec(name, [str(folder)]) is not None
 
 
+def _neighbours(folders: Iterable[str]) -> Iterator[tuple[str, types.ModuleType]]:
+    """The modules that have been imported from these folders."""
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, types.ModuleType) and (file := vars(module).get("__file__")):
+            starts = (os.path.join(own, name.partition(".")[0] + end) for own in folders for end in (".py", os.sep))
+            if file.startswith(tuple(starts)):
+                yield name, module
+
+
+def import_now(namespace: dict[str, Any], names: Iterable[str]) -> None:
+    """Carry out the lazy imports of these names, as their first use would. One that fails stays as it is."""
+    for name in list(names):
+        if isinstance(value := namespace.get(name), types.LazyImportType):
+            with contextlib.suppress(Exception):
+                namespace[name] = value.resolve()
+
+
+def complete(module: types.ModuleType) -> None:
+    """Carry out a module's lazy imports, and those that anyone has made of its submodules."""
+    import_now(vars(module), vars(module))
+    for name in sorted(sys.lazy_modules):
+        if name.startswith(inside := f"{module.__name__}."):
+            with contextlib.suppress(Exception):
+                getattr(module, name.removeprefix(inside).partition(".")[0])
+
+
+def _complete_beside(module: types.ModuleType, folder: Path) -> None:
+    """Later, a lazy import could find the neighbour of another file."""
+    done, waiting = set(), [module]
+    while waiting:
+        for own in waiting:
+            complete(own)
+        done.update(waiting)
+        beside = (own for name, own in _neighbours([str(folder)]) if name.partition(".")[0] != __package__)
+        waiting = [own for own in beside if own not in done]
+
+
 def _enter(folder: Path) -> None:
     """Let a file import its neighbours, as a script can, and not those of the same name beside an earlier file."""
     importlib.invalidate_caches()
     others = [own for own in _folders if own != str(folder)]
-    for name, module in list(sys.modules.items() if others else ()):
-        file, top = (
-            vars(module).get("__file__") if isinstance(module, types.ModuleType) else None,
-            name.partition(".")[0],
-        )
-        beside = file and any(
-            file.startswith(os.path.join(own, top + end)) for own in others for end in (".py", os.sep)
-        )
-        if beside and _has(folder, top):
+    for name, _ in _neighbours(others):
+        if _has(folder, name.partition(".")[0]):
             del sys.modules[name]
     place = next((place for place, own in enumerate(sys.path) if own in others), len(sys.path))
     if str(folder) not in sys.path[:place]:
@@ -61,10 +93,11 @@ def load_reference(reference: str) -> Any:
     source = path.read_bytes()
     module = types.ModuleType("_lp_jax_user")
     module.__file__ = str(path)
-    _enter(path.resolve().parent)
+    _enter(folder := path.resolve().parent)
     sys.modules[module.__name__] = module  # dataclasses, and so flax modules, look their module up
     try:
         exec(compile(source, path, "exec"), vars(module))
+        _complete_beside(module, folder)
     except (Exception, SystemExit) as error:
         raise InputError(f"{path} failed while it was loaded: {type(error).__name__}: {error}") from error
     finally:

@@ -152,7 +152,7 @@ def _play_on_host(strategy: Strategy, key: PRNGKeyArray, graph: Graph, blank: Ch
     advise = functools.partial(_advise, strategy, graph, blank)
     before = advise(key, blank.asked, blank.answers)
     left = _play(loop_on_host, advise, key, blank, truth)
-    same = jnp.stack(list(map(jnp.array_equal, before, advise(key, blank.asked, blank.answers)))).all()
+    same = jnp.stack(list(map(jnp.array_equal, before, advise(key, blank.asked, blank.answers), strict=True))).all()
     return left.replace(ok=left.ok & same, reason=first(left.reason, unless(same, Reason.IMPURE)))
 
 
@@ -184,7 +184,7 @@ class Recheck:
         make_room_for_programs()
         return new_era()
 
-    def fastest(self, graph: Graph, pool: Int[Array, "pool"]) -> "Recheck":
+    def fastest(self, graph: Graph, pool: Int[Array, "pool"]) -> Recheck:
         """The same, and `traceable` if the strategy turns out to be."""
         if self.traceable:
             return self

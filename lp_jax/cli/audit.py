@@ -2,27 +2,28 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import pandas as pd
 
 import lp_jax as lp
 from lp_jax.cli.options import DATASET, reads_a_graph
 from lp_jax.cli.terminal import progress_bar, say, show
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from lp_jax.datasets.layouts import files_of
+lazy from lp_jax.datasets.poison_file import options_of
+lazy from lp_jax.files import require_writable, to_csv, write_atomically
 
 SHOWN = 10
-Listing = tuple[str, str, "pd.DataFrame"]
+type Listing = tuple[str, str, pd.DataFrame]
 
 
-def _rankings(table: "pd.DataFrame") -> Iterator[Listing]:
+def _rankings(table: pd.DataFrame) -> Iterator[Listing]:
     yield "Most suspect labels", "Suspicion above 0: the other labels point to another class.", table
     yield "Most harmful if wrong", "Harm: how many predictions one change could turn.", table.nlargest(SHOWN, "harm")
 
 
-def _next_steps(table: "pd.DataFrame") -> Iterator[Listing]:
+def _next_steps(table: pd.DataFrame) -> Iterator[Listing]:
     done, rest = table[table["checked"]], table[~table["checked"]]
     caption = f"Checked so far: {len(done)}, of which wrong: {done['chance'].sum():.0f}. Left: {len(rest)}."
     yield "Check next", caption, rest[["node", "label", "suggested", "chance", "harm"]]
@@ -45,10 +46,6 @@ def audit(
     options: dict[str, Any],
 ) -> None:
     """Rank a graph's labels by suspicion, and show which would do most harm if wrong, or what to check next."""
-    from lp_jax.datasets.layouts import files_of
-    from lp_jax.datasets.poison_file import options_of
-    from lp_jax.files import require_writable, to_csv, write_atomically
-
     if out is not None:
         require_writable(out, sources=[*files_of(dataset), poison, checked])
     data = lp.load(dataset, **(options_of(poison, options).given() if poison else options))

@@ -7,7 +7,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from rich import box, progress
 from rich.console import Console
@@ -15,9 +14,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lp_jax.errors import InputError, TidyWarning
-
-if TYPE_CHECKING:
-    from lp_jax.results.tables import Table
+lazy from lp_jax.results.tables import Table
 
 
 def plain(text: object) -> str:
@@ -69,7 +66,7 @@ def print_list(title: str, entries: Mapping[str, object]) -> None:
         print(plain(f"  {name:<20} {about}").rstrip())
 
 
-def show(table: "Table") -> None:
+def show(table: Table) -> None:
     """A table, at its full width: a figure is never cut short or wrapped."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place, name in enumerate(table.header):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from lp_jax.datasets.dataset import Dataset, spelling
 from lp_jax.datasets.sheets import read_sheet
 from lp_jax.errors import InputError
 
-Answers: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | pd.DataFrame
+type Answers = str | os.PathLike[str] | Mapping[Any, Any] | pd.DataFrame
 
 
 def _table(answers: Answers, source: str) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def require_no_ids(raw: Raw, features: sp.csr_array, names: Sequence[str]) -> No
         return
     filled = np.flatnonzero(np.bincount(features.indices, minlength=width) >= nodes - 1)
     head = features[:20, filled].toarray()
-    for column in np.compress((head == np.round(head)).all(0), filled):
+    for column in np.compress((head == np.round(head)).all(0), filled).tolist():
         values = features[:, [column]].toarray().ravel()
         named = re.search(r"(^|[\W_])(u?id|key|number|no)$|id$", names[column].lower())
         steps = np.diff(np.sort(values))

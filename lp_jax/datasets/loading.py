@@ -29,7 +29,7 @@ def _require_one_meaning(name: str) -> None:
         return
     try:
         layout, _ = layouts.find(Path(name))
-    except (InputError, OSError):
+    except InputError, OSError:
         return
     if layout is layouts.OGB or layout is layouts.TABLES:
         raise InputError(f"{name!r} names both a built-in graph and a folder here. Write ./{name}, or run elsewhere.")

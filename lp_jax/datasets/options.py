@@ -3,11 +3,11 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from lp_jax.errors import InputError, require_name
 
-Words: TypeAlias = str | int | Iterable[str | int]
+type Words = str | int | Iterable[str | int]
 # As a class to keep, this takes all labels that are text at their word, as the poison files of release 0.1.0 need.
 ALL_TEXT = "*"
 
@@ -48,7 +48,7 @@ class Options:
             raise InputError(f"{both.pop()!r} is given to both --unlabelled and --keep-class. Choose one.")
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> "Options":
+    def of(given: Mapping[str, Any]) -> Options:
         """Options by their names, which are checked."""
         for name in given:
             require_name("option", name, vars(AS_IT_IS))

@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from lp_jax.datasets.options import column_name
 from lp_jax.errors import InputError
 
 # A column's usual name, then patterns of other names for it, from the surest to the least sure.
-Key: TypeAlias = tuple[str, ...]
+type Key = tuple[str, ...]
 SEPARATORS = ",;\t| "
 HEAD = 30  # the lines among which a header is looked for
 

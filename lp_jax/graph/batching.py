@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,23 +13,20 @@ from jax.extend.core import Jaxpr
 from jax.lax import platform_dependent
 
 from lp_jax.graph.memory import device_memory
-from lp_jax.graph.precision import Function
 from lp_jax.graph.programs import hoist, peak_bytes, run, trace
 
 # One batch may take a device's memory divided by this.
 BATCH_SHARE = 8
 
-Tree = TypeVar("Tree")
 
-
-def _take(tree: Tree, index: Any) -> Tree:
+def _take[Tree](tree: Tree, index: Any) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 _take_compiled = jax.jit(_take)
 
 
-def take(tree: Tree, index: Any) -> Tree:
+def take[Tree](tree: Tree, index: Any) -> Tree:
     """One element, or a slice, of a pytree with a leading axis.
 
     Args:
@@ -51,7 +48,7 @@ def take(tree: Tree, index: Any) -> Tree:
     return _take(tree, index)
 
 
-def stack(trees: Sequence[Tree]) -> Tree:
+def stack[Tree](trees: Sequence[Tree]) -> Tree:
     """Pytrees of one shape as one pytree with a leading axis. Runs on the host.
 
     Args:
@@ -106,7 +103,7 @@ def _looped(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.tree.unflatten(structure, call(*inputs))
 
 
-def loop_on_cpu(function: Function) -> Function:
+def loop_on_cpu[Function: Callable[..., Any]](function: Function) -> Function:
     """Make `vmap(function)` a compiled loop on a CPU, and on an accelerator true batches that fit its memory.
 
     One attack or fit stays in a core's cache and stops when it is done; a batch of them does neither, and
@@ -133,7 +130,7 @@ def loop_on_cpu(function: Function) -> Function:
     return cast(Function, wrapped)
 
 
-def truly_batched(function: Function) -> Function:
+def truly_batched[Function: Callable[..., Any]](function: Function) -> Function:
     """The function that `loop_on_cpu` wrapped; any other function, decorated or not, as it is."""
     looped, plain = getattr(function, "loops", (None, None))
     return cast(Function, plain) if looped is function else function

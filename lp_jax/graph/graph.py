@@ -1,7 +1,7 @@
 """The graph as attacks and victims see it: structure and features, and no label."""
 
 import dataclasses
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from lp_jax.graph.sparse import Chain, Matrix, Sparse, from_scipy
 
 # A stored entry, with its index, its transpose and its padding, takes the memory of this many entries of a dense array.
 SPARSE_SIZE = 5
-
-Prepared = TypeVar("Prepared", bound="Graph")
 
 
 class Stamp(struct.PyTreeNode):
@@ -60,11 +58,11 @@ class Graph(Brief, kw_only=True):
             return {"nodes": self.nodes, "edges": self.edges if countable else None} | own
 
     @classmethod
-    def of(cls, graph: "Graph", **state: Any) -> Self:
+    def of(cls, graph: Graph, **state: Any) -> Self:
         """The graph as this subclass, with values for the fields that the subclass adds."""
         return cls(**{field.name: getattr(graph, field.name) for field in dataclasses.fields(Graph)}, **state)
 
-    def prepared_as(self, kind: type[Prepared]) -> Prepared:
+    def prepared_as[Prepared: Graph](self, kind: type[Prepared]) -> Prepared:
         """This graph, if it holds a victim's state of that kind."""
         if not isinstance(self, kind):
             raise InputError("This victim needs the graph that it has prepared: pass victim.prepare(data.graph).")

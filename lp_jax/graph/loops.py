@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool
 
-from lp_jax.graph.batching import Tree, take
+from lp_jax.graph.batching import take
 from lp_jax.graph.programs import run, trace
 
 # The last one in this many go on by themselves. Five fits in six stop soon after they first may, and the slowest of a
@@ -17,7 +17,7 @@ from lp_jax.graph.programs import run, trace
 STRAGGLERS = 6
 
 
-def while_going(going: Callable[[Tree], Bool[Array, ""]], step: Callable[[Tree], Tree], start: Tree) -> Tree:
+def while_going[Tree](going: Callable[[Tree], Bool[Array, ""]], step: Callable[[Tree], Tree], start: Tree) -> Tree:
     """`jax.lax.while_loop`. Under `vmap`, the few members that run longest finish in a smaller batch.
 
     `going` may close over nothing that is batched.

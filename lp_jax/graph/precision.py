@@ -2,14 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def full_precision(function: Function) -> Function:
+def full_precision[Function: Callable[..., Any]](function: Function) -> Function:
     """The function with exact products. JAX's own decorator cannot be pickled, and so not sent to a Dask worker."""
 
     @functools.wraps(function)

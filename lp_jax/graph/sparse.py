@@ -45,7 +45,7 @@ class Sparse(Brief):
         return f"Sparse{list(self.shape)}"
 
     @property
-    def T(self) -> "Sparse":
+    def T(self) -> Sparse:
         return Sparse(self.transposed, self.entries, (self.shape[1], self.shape[0]))
 
     @property
@@ -60,7 +60,7 @@ class Sparse(Brief):
         arrays = [array for part in parts for array in (part.rows, part.columns, part.values)]
         return product(*arrays, flat, height=self.shape[0]).reshape(self.shape[0], *dense.shape[1:])
 
-    def map_values(self, change: Callable[[Array, Array, Array], Array]) -> "Sparse":
+    def map_values(self, change: Callable[[Array, Array, Array], Array]) -> Sparse:
         """Apply `change(row, column, value)` to every entry. It must leave zeros at zero."""
         ahead, back = self.entries, self.transposed
         return self.replace(
@@ -68,7 +68,7 @@ class Sparse(Brief):
             transposed=back.replace(values=change(back.columns, back.rows[:, None], back.values)),
         )
 
-    def pruned(self) -> "Sparse":
+    def pruned(self) -> Sparse:
         """The same matrix with its zeros turned into padding, which reads a row that is already in the cache.
 
         It also keeps XLA from sharing, and so storing, the gathers of this matrix and of its source.
@@ -93,7 +93,7 @@ class Chain(Brief):
     """
 
     left: Sparse
-    right: "Matrix"
+    right: Matrix
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Layers that take sparse inputs and traced hyper-parameters."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from lp_jax.graph import Chain, Matrix, Sparse
 from lp_jax.graph.precision import full_precision
 
-Input = TypeVar("Input", bound=Matrix)
 # A product with fewer multiplications than this needs no help.
 SMALL = 2**18
 
@@ -70,7 +69,7 @@ class Linear(nn.Module):
         return outputs + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else outputs
 
 
-def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
+def dropout[Input: Matrix](key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
     """Zero each entry with probability `rate` (which may be traced), and scale up the others.
 
     An entry's fate is a keyed integer hash of its position. Threefry for each entry would take a quarter
@@ -107,6 +106,6 @@ def dropout(key: PRNGKeyArray, inputs: Input, rate: ArrayLike) -> Input:
     return dropped
 
 
-def drop_if(module: nn.Module, train: bool, inputs: Input, rate: ArrayLike) -> Input:
+def drop_if[Input: Matrix](module: nn.Module, train: bool, inputs: Input, rate: ArrayLike) -> Input:
     """`dropout` with the module's next key, when training."""
     return dropout(module.make_rng("dropout"), inputs, rate) if train else inputs

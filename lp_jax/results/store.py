@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -18,7 +18,6 @@ from lp_jax.files import write_atomically
 
 FORMAT = 2
 Record = dict[str, Any]
-Parsed = TypeVar("Parsed")
 log = logging.getLogger("lp_jax")
 
 
@@ -33,7 +32,7 @@ def unpack(packed: Record) -> Int[np.ndarray, "..."]:
     return np.frombuffer(zlib.decompress(base64.b64decode(packed["data"])), "<i2").reshape(packed["shape"]).astype(int)
 
 
-def read_record(path: Path, parse: Callable[[Record], Parsed]) -> Parsed | None:
+def read_record[Parsed](path: Path, parse: Callable[[Record], Parsed]) -> Parsed | None:
     """What `parse` makes of the file; None if it is missing or, with a message, if it is damaged."""
     try:
         record = json.loads(path.read_bytes())
@@ -65,7 +64,7 @@ class Store:
         self.folder = None if folder is None else Path(folder)
         self.made_by = made_on(device)
 
-    def get(self, kind: str, key: str | None, parse: Callable[[Record], Parsed]) -> Parsed | None:
+    def get[Parsed](self, kind: str, key: str | None, parse: Callable[[Record], Parsed]) -> Parsed | None:
         """What `parse` makes of the record, if that work has been done."""
         return None if self.folder is None or key is None else read_record(self.folder / kind / f"{key}.json", parse)
 

@@ -38,7 +38,7 @@ class Protocol:
         require_count(splits=self.splits, configurations=self.configurations, folds=self.folds)
 
     @staticmethod
-    def resolve(protocol: "str | Protocol", splits: int | None, threat: Threat) -> "Protocol":
+    def resolve(protocol: str | Protocol, splits: int | None, threat: Threat) -> Protocol:
         """A preset by its name, or a protocol as it is, with the changes that `splits` and the pitfalls make."""
         if isinstance(protocol, str):
             require_name("protocol", protocol, PRESETS)

@@ -37,7 +37,7 @@ class Embedding(Brief):
     likeness: Float[Array, ""]
     classes: int = struct.field(pytree_node=False)
 
-    def of(self, nodes: Int[Array, "some"]) -> "Embedding":
+    def of(self, nodes: Int[Array, "some"]) -> Embedding:
         """The rows of these nodes."""
         return self.replace(components=self.components[nodes])
 

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from lp_jax.graph.batching import Tree
 from lp_jax.graph.precision import full_precision
 from lp_jax.victims.links import Encoded
 
@@ -43,7 +42,7 @@ def _take(array: Array, rows: Rows) -> Array:
     return jnp.take(array, rows, 0, mode="fill", fill_value=0)
 
 
-def _over_blocks(listening: Bool[Array, "nodes"], step: Callable[[Rows, Tree], Tree], start: Tree) -> Tree:
+def _over_blocks[Tree](listening: Bool[Array, "nodes"], step: Callable[[Rows, Tree], Tree], start: Tree) -> Tree:
     nodes = len(listening)
     blocks = jnp.flatnonzero(listening, size=nodes + -nodes % BLOCK, fill_value=nodes).reshape(-1, BLOCK)
     return jax.lax.fori_loop(0, -(-listening.sum() // BLOCK), lambda block, state: step(blocks[block], state), start)

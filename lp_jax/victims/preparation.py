@@ -1,7 +1,6 @@
 """Making sure that a victim gets the graph which it has prepared, and a view of that."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -11,9 +10,7 @@ from lp_jax.graph import Graph, View, ViewMaker
 from lp_jax.graph.graph import Stamp, checksum
 from lp_jax.identity import digest
 from lp_jax.reasons import Code, Reason, first, refuse, unless
-
-if TYPE_CHECKING:
-    from lp_jax.victims.victim import Victim
+lazy from lp_jax.victims.victim import Victim
 
 UNTRACEABLE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 
@@ -43,7 +40,7 @@ class Preparation:
         return prepared.replace(stamp=Stamp(checksum(prepared), self.name))
 
 
-def make_ready(victim: "Victim", graph: Graph, view: View) -> tuple[Graph, View, Code]:
+def make_ready(victim: Victim, graph: Graph, view: View) -> tuple[Graph, View, Code]:
     """The prepared graph and a view of it, with the reason if the two cannot be made to agree while tracing."""
     if not isinstance(victim.prepare, Preparation):
         return graph, view, refuse(view.check(graph), "The victim")

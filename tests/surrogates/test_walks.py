@@ -41,7 +41,7 @@ def test_only_a_walk_that_mixes_slowly_is_factorised_also_under_vmap(monkeypatch
     monkeypatch.setattr(walks, "lu_factor", lambda own: jax.debug.callback(lambda: calls.append(1)) or factor(own))
     solve = jax.jit(jax.vmap(lambda system: walks.solve_walk(system, COLUMNS)))
     for systems, slow, most in [([walk(0.2), walk(0.3)], False, 1e-4), ([walk(0.2, 4.2), walk(3)], True, 1e-2)]:
-        assert max(map(error, np.asarray(solve(np.stack(systems))), systems)) < most
+        assert max(map(error, np.asarray(solve(np.stack(systems))), systems, strict=True)) < most
         jax.effects_barrier()
         assert bool(calls) == slow
 

@@ -70,10 +70,10 @@ def test_fits(data, optimised):
 def test_every_loop_of_products_in_a_worker_thread_is_compiled_for_it(work, monkeypatch):
     seen, compile = [], compiler.compile_or_get_cached
 
-    def noting(backend, module, devices, options, *rest, **keywords):
+    def noting(backend, module, options, *rest, **keywords):
         if threading.current_thread() is not threading.main_thread() and ".while" in (text := str(module)):
             seen.extend([dict(options.env_option_overrides).items() >= SIDE_BY_SIDE.items()] * ("dot_general" in text))
-        return compile(backend, module, devices, options, *rest, **keywords)
+        return compile(backend, module, options, *rest, **keywords)
 
     monkeypatch.setattr(compiler, "compile_or_get_cached", noting)
     data = lp.synthetic(89, 3, 40, words=6)  # of a size that no other test has, so that its programs are new

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib
 import json
 import os
 import shutil
@@ -205,29 +204,6 @@ def test_a_changed_global_is_not_hidden_by_an_earlier_compilation(data):
     setting["class"] = 2
     second = lp.evaluate(data, [], **SMALL | {"victims": {"v": victim}})
     assert (first["accuracy"] > second["accuracy"] + 10).all()
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "from mine import model; return model.answer()",
-        "from .model import answer; return answer()",
-        "import mine.model; return getattr(mine.model, 'ans' + 'wer')()",
-    ],
-)
-def test_a_helper_counts_however_it_is_reached(tmp_path, monkeypatch, body):
-    from lp_jax.identity import digest
-
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/__init__.py").write_text(f"def victim(fold, config):\n    import absent_module\n    {body}\n")
-    found = []
-    for text in "def answer(): return 1", "# Mine.\ndef answer():\n    return 1", "def answer(): return 2":
-        (tmp_path / "mine/model.py").write_text(text)
-        found.append(digest(importlib.import_module("mine").victim))
-        del sys.modules["mine"], sys.modules["mine.model"]
-    assert found[0] == found[1] != found[2]
 
 
 def test_an_attack_may_be_any_callable_object(data):

@@ -27,7 +27,7 @@ def predictions(victim, data, task, labels=None):
 
 def logistic(fold, config):
     smooth = fold.adjacency @ fold.features
-    model = LogisticRegression(C=config["C"], solver=config["solver"])
+    model = LogisticRegression(alpha=1 / config["C"], solver=config["solver"])
     return model.fit(smooth[fold.train], fold.train_labels, sample_weight=fold.weights).predict(smooth)
 
 

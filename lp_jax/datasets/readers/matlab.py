@@ -56,7 +56,7 @@ def read_matlab(files: Mapping[str, Path], options: Options) -> Raw:
     def member(key: str) -> Any:
         with reading(place := f"{path}, key {key!r}"):
             require_bytes(place, 8 * sizes[key])
-            return _plain(scipy.io.loadmat(path, variable_names=[key])[key])
+            return _plain(scipy.io.loadmat(path, variable_names=[key], spmatrix=False)[key])
 
     raw = from_keys(path, sizes, member, options)
 

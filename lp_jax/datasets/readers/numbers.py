@@ -48,7 +48,7 @@ def _at_once(cells: np.ndarray) -> Float[np.ndarray, "cells"] | None:
             values[start : start + 1024] = block = cells[start : start + 1024]
             if "_" in "".join([cell for cell in block.tolist() if type(cell) is str]):  # Python reads 2020_01
                 return None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return values
 

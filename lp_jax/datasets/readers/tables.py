@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import duckdb
 
 from lp_jax.datasets.dataset import spelling
 from lp_jax.datasets.divisions import role_of
@@ -114,7 +115,7 @@ def _ends(
     ends = known.get_indexer(pd.Index(names.ravel(), dtype=object)).reshape(-1, 2)
     ends[ends < 0] = known.get_indexer(pd.Index([*map(_as_whole, names[ends < 0])], dtype=object))
     if (ends < 0).any(1).sum() > dangling * len(ends):
-        row, end = np.argwhere(ends < 0)[0]
+        row, end = np.argwhere(ends < 0)[0].tolist()
         cause = f"the node {names[row, end]!r} is not in {Path(nodes.place).name}. Add it there, or remove the edge"
         raise edges.fault(row, cause)
     return ends, list(dict.fromkeys(names[ends < 0]))
@@ -170,8 +171,6 @@ def from_sheets(
 
 
 def _parquet(path: Path, what: str) -> Sheet:
-    import duckdb  # slow to import
-
     with reading(path), duckdb.connect() as engine:
         # Spark writes a folder of parts.
         table = engine.read_parquet(
