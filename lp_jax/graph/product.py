@@ -93,6 +93,13 @@ def _multiply_on_cpu(*operands: Array, height: int) -> Array:
     return _over_batches(one, operands[0].ndim - 1, *operands[:3], operands[6], loop=True)
 
 
+def _sum_on_cpu(terms: Float[Array, "... width"]) -> Float[Array, "..."]:
+    """Adding halves is vectorised, and a product with ones is three times as fast as a sum."""
+    while terms.shape[-1] > 16 and terms.shape[-1] % 2 == 0:
+        terms = jnp.add(*jnp.split(terms, 2, -1))
+    return terms @ jnp.ones(terms.shape[-1], terms.dtype)
+
+
 def inner_products(rows: Rows, columns: Columns, left: Array, right: Array) -> Values:
     """left[i] · right[j] for each entry (i, j) of a matrix."""
     width = right.shape[1]
@@ -100,11 +107,11 @@ def inner_products(rows: Rows, columns: Columns, left: Array, right: Array) -> V
     def terms(rows: Array, columns: Array) -> Array:
         return rows_of(left, rows)[..., None, :] * rows_of(right, columns)
 
-    def on_cpu() -> Array:  # where a product with ones is three times as fast as a sum
+    def on_cpu() -> Array:
         count = -(-4 * columns.size * width // CACHED)
         pad = [(0, -len(rows) % count), (0, 0)]
         blocks = jnp.pad(rows, pad[0]).reshape(count, -1), jnp.pad(columns, pad).reshape(count, -1, columns.shape[1])
-        sums = jax.lax.map(lambda block: terms(*block) @ jnp.ones(width, right.dtype), blocks)
+        sums = jax.lax.map(lambda block: _sum_on_cpu(terms(*block)), blocks)
         return sums.reshape(-1, columns.shape[1])[: len(rows)]
 
     return jax.lax.platform_dependent(cpu=on_cpu, default=lambda: terms(rows, columns).sum(-1))
