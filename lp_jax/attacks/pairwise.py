@@ -44,11 +44,15 @@ def _pairwise(
             influence = influence_of(graph, task.view, (believed != 0).at[task.pool].set(own != 0))
             noise = jax.random.logistic(jax.random.fold_in(key, index), (steps, len(own)), dtype)
 
+            def predict(signed: Array) -> Array:
+                # On a CPU, XLA's exact product with a single vector takes several times as long as this sum.
+                return (influence * signed).sum(1) if len(sharpness) == 1 else influence @ signed
+
             def search(tau: Array) -> tuple[Array, Array, Array]:
                 def objective(offset: Array, noise: Array) -> Array:
                     logit = 2 * jnp.arctanh(2 * offset)
                     signs = jnp.where(free, -jnp.tanh((logit + noise) / (2 * temperature)), 1)
-                    return loss(jnp.tanh(tau * (influence @ (own * signs))), belief, 0.5 + offset)
+                    return loss(jnp.tanh(tau * predict(own * signs)), belief, 0.5 + offset)
 
                 def descend(offset: Array, noise: Array) -> tuple[Array, None]:
                     return jnp.clip(offset - rate * jax.grad(objective)(offset, noise), -0.499, 0.499), None
@@ -56,7 +60,7 @@ def _pairwise(
                 # α − ½ is what is kept: α moves so little that float32 would lose its ranking.
                 offset, _ = jax.lax.scan(descend, jnp.zeros_like(own), noise)
                 flips = top_k(jnp.where(free, offset, 0), left) & free & (offset > 0)
-                right = (belief * (influence @ jnp.where(flips, -own, own)) > 0).sum()
+                right = (belief * predict(jnp.where(flips, -own, own)) > 0).sum()
                 return flips, right, jnp.isfinite(offset).all()
 
             flips, right, finite = jax.vmap(search)(jnp.array(sharpness, dtype))
