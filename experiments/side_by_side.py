@@ -1,4 +1,4 @@
-"""Which products XLA gets wrong while a CPU's threads are all busy, and what the remedy costs. It needs Linux.
+"""Which products Eigen gets wrong while a CPU's threads are all busy, and what the remedy costs. It needs Linux.
 
 `lp_jax/graph/cores.py` explains the fault. Here it is forced: every thread is parked, and their queues are filled.
 """
@@ -18,8 +18,9 @@ from timing import CORES, alone, header, row, seconds
 
 import lp_jax as lp
 
-INNER, OUTER, NARROW = (320, 330, 640), (2810, 3327, 7487, 19717), (8, 64, 320)
+INNER, OUTER, NARROW = (320, 330, 640), (1000, 1500, 3327, 19717), (8, 64, 320)
 REMEDY = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+EIGEN = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 @contextlib.contextmanager
@@ -61,7 +62,7 @@ def full_queues(options: dict[str, str]) -> Iterator[threading.Event]:
 
 
 def _wrong(inner: int, outer: int, options: dict[str, str]) -> str:
-    random, product = np.random.default_rng(0), jax.jit(lambda a, b: a.T @ b)
+    random, product = np.random.default_rng(0), jax.jit(lambda a, b: a.T @ b, compiler_options=EIGEN)
     wide, *others = (random.random((inner, width), np.float32) for width in (outer, *NARROW))
     pairs = [pair for narrow in others for pair in ((wide, narrow), (narrow, wide))]
     with full_queues(options) as release:

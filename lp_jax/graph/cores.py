@@ -3,7 +3,8 @@
 XLA's programs share one pool, with a thread for each core. A kernel that XLA has cut into parts queues tasks for them.
 If every thread is busy it does all the parts itself, and the tasks stay queued. So a long loop fills its thread's queue
 of 1,024, after which a new task runs at once, inside its caller. Eigen's matrix product does not expect that, and
-overwrites a block that it still needs: a large `a.T @ b` then has wrong rows, and nothing fails (JAX 0.10.2).
+overwrites a block that it still needs: a large `a.T @ b` then has wrong rows, and nothing fails. JAX 0.12.2
+leaves few products to Eigen, but which ones is XLA's choice.
 
 So a program that may run beside others is compiled with `SIDE_BY_SIDE`, and other code waits until they have ended.
 """
