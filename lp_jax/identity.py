@@ -1,8 +1,8 @@
 """The one notion of identity: a digest of data, and of code by what it says and what it refers to.
 
-A function is its instructions, its defaults, and the values and functions that it names. A module of the user's that
-it names counts whole. Comments, docstrings and file names do not count. Published libraries count by name only, along
-with the settings that their functions close over.
+A function is its instructions, its defaults and attributes, and the values and functions that it names. A module of
+the user's that it names counts whole. Comments, docstrings and file names do not count. Published libraries count by
+name only, along with the settings that their functions close over.
 """
 
 import bisect
@@ -20,9 +20,9 @@ import sys
 import sysconfig
 import traceback
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeAliasType
 
 import jax
 import numpy as np
@@ -40,6 +40,9 @@ _NO_MEANING = {
     "__annotations__", "__annotate_func__", "__annotations_cache__",
     "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__slotnames__", "_abc_impl",
 }  # fmt: skip
+_FLAX_STATE = {"_id", "_parent_ref", "_state", "scope"}
+_PLAIN = int | float | complex | str | bytes | enum.Enum | PurePath | None
+_GLOBAL_READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 
 
 @functools.cache
@@ -72,6 +75,23 @@ def _is_users_class(kind: type) -> bool:
     return (module := sys.modules.get(kind.__module__)) is None or is_users(vars(module))
 
 
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) and is_users(value.__globals__)
+
+
+def _by_name(namespace: Mapping[str, Any], counts: Callable[[str], bool]) -> list[tuple[str, Any]]:
+    """Unlike in the user's own mappings, order means nothing in a namespace."""
+    return sorted(item for item in namespace.items() if counts(item[0]))
+
+
+def _added(value: Any) -> list[tuple[str, Any]]:
+    """The attributes of a user's dataclass, such as those that `__post_init__` sets."""
+    if not (_is_users_class(kind := type(value)) and kind.__dictoffset__):
+        return []
+    cached = {name for name in vars(value) if isinstance(getattr(kind, name, None), functools.cached_property)}
+    return _by_name(vars(value), lambda name: name not in cached | _FLAX_STATE)
+
+
 def _steps(code: types.CodeType) -> list[dis.Instruction]:
     """The instructions, without the traces that lines and docstrings leave in them."""
     steps: list[dis.Instruction] = []
@@ -88,12 +108,14 @@ def _steps(code: types.CodeType) -> list[dis.Instruction]:
 def _instructions(code: types.CodeType) -> Iterator[tuple[str, Any]]:
     yield "arguments", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     steps = _steps(code)
-    offsets = [step.offset for step in steps]
+    place = functools.partial(bisect.bisect_left, [step.offset for step in steps])  # which line breaks do not move
     for step in steps:
         if isinstance(step.argval, types.CodeType):
             yield from _instructions(step.argval)
-        else:  # a jump by the step that it reaches, which line breaks do not move
-            yield step.opname, step.argval if step.jump_target is None else bisect.bisect_left(offsets, step.argval)
+        else:
+            yield step.opname, step.argval if step.jump_target is None else place(step.argval)
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    yield "handlers", [(own, place(e.target)) for e in entries for own in range(place(e.start), place(e.end))]
 
 
 def _imports(steps: list[tuple[str, Any]], namespace: Mapping[str, Any]) -> Iterator[types.ModuleType]:
@@ -116,7 +138,7 @@ class _Walk:
     def __call__(self, value: Any) -> str:
         if isinstance(value, np.generic):
             value = value.item()
-        if value is None or isinstance(value, int | float | complex | str | bytes | enum.Enum | PurePath):
+        if isinstance(value, _PLAIN) and not _is_users_class(type(value)):
             return repr(value)
         if id(value) not in self.seen:
             self.seen[id(value)] = value, "cycle"  # holding the value keeps its id from being used again
@@ -134,17 +156,19 @@ class _Walk:
         elif isinstance(value, set | frozenset):
             yield from sorted(map(self, value))
         elif isinstance(value, Mapping):
-            yield from (self(key) + self(value[key]) for key in sorted(value, key=self))
+            yield from (self(key) + self(value[key]) for key in list(value))
         elif isinstance(value, types.ModuleType):
-            if own := is_users(vars(value)):
+            if is_users(vars(value)):
                 complete(value)
-            yield self({name: v for name, v in vars(value).items() if name[:2] != "__"}) if own else value.__name__
+                yield self(_by_name(vars(value), lambda name: name[:2] != "__" or name == "__getattr__"))
+            else:
+                yield value.__name__
         elif isinstance(value, types.FunctionType):
             yield from self.function(value)
         elif isinstance(value, type):
             yield value.__name__
             if _is_users_class(value):
-                yield self([value.__bases__, {k: v for k, v in vars(value).items() if k not in _NO_MEANING}])
+                yield self([value.__bases__, _by_name(vars(value), lambda name: name not in _NO_MEANING)])
             elif bases := list(filter(_is_users_class, value.__mro__)):  # as under flax's `remat`
                 yield self(bases)
         elif isinstance(value, jax.core.Tracer):
@@ -172,23 +196,35 @@ class _Walk:
             # Other libraries keep caches in their closures. What they wrap, and their plain settings, still count.
             ours = Path(function.__code__.co_filename).is_relative_to(_LIBRARIES[0])
             kept = [cell for cell in cells if ours or not isinstance(cell, dict | list | set)]
-            yield self(kept if ours else vars(function).get("__wrapped__", kept))
+            if not ours and (wrapped := vars(function).get("__wrapped__")):
+                rules = filter(_is_users_function, getattr(function, "registry", {}).values())  # of `singledispatch`
+                kept = [
+                    wrapped,
+                    *rules,
+                    *(cell for cell in kept if isinstance(cell, _PLAIN | tuple | types.FunctionType)),
+                ]
+            yield self(kept)
             return
         steps = list(_instructions(function.__code__))
-        used = {name for kind, name in steps if kind in ("LOAD_GLOBAL", "LOAD_NAME")} - {"__file__", "__name__"}
+        used = {name for kind, name in steps if kind in _GLOBAL_READS} - {"__file__", "__name__"}
         import_now(function.__globals__, sorted(used))
-        named = {name: value for name, value in function.__globals__.items() if name in used}
+        named = _by_name(function.__globals__, used.__contains__)
         imported = list(_imports(steps, function.__globals__))
-        yield self([steps, function.__defaults__, function.__kwdefaults__, imported, cells, named])
+        yield self([steps, function.__defaults__, function.__kwdefaults__, imported, cells, named, vars(function)])
 
     def state(self, value: Any) -> Any:
         if isinstance(value, functools.partial):
             return value.func, value.args, value.keywords
         if dataclasses.is_dataclass(value):
-            return [getattr(value, f.name, None) for f in dataclasses.fields(value)]
+            return [getattr(value, f.name, None) for f in dataclasses.fields(value)] + _added(value)
+        if isinstance(value, TypeAliasType):
+            return value.__value__
         for wrapped in ("__func__", "fget", "__wrapped__"):  # methods, properties, and what `jit` or a cache holds
             if callable(inner := getattr(value, wrapped, None)):
-                return inner, getattr(value, "__self__", None)
+                # Such as a derivative's rule, or all the settings of a decorator of the user's.
+                kinds = object if _is_users_class(type(value)) else (types.FunctionType, functools.partial)
+                held = {name: own for name, own in getattr(value, "__dict__", {}).items() if isinstance(own, kinds)}
+                return inner, getattr(value, "__self__", None), _by_name(held, lambda name: name[:2] != "__")
         if hasattr(value, "detach") and hasattr(value, "to_dense"):  # a PyTorch tensor pickles its address
             tensor = value.detach().cpu().double()
             if "sparse" not in str(tensor.layout):
@@ -210,7 +246,7 @@ def digest(*parts: Any) -> str:
 def own_functions(value: Any) -> list[types.FunctionType]:
     """The user's functions that a value refers to."""
     (walk := _Walk())(value)
-    return [f for f, _ in walk.seen.values() if isinstance(f, types.FunctionType) and is_users(f.__globals__)]
+    return [f for f, _ in walk.seen.values() if _is_users_function(f)]
 
 
 def named_strings(value: Any) -> set[str]:

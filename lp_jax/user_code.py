@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.machinery
+import operator
 import os
 import sys
 import types
@@ -27,21 +28,28 @@ def _neighbours(folders: Iterable[str]) -> Iterator[tuple[str, types.ModuleType]
                 yield name, module
 
 
+def _import_submodules(package: types.ModuleType) -> None:
+    """Those that anyone has imported lazily, as in `lazy import package.module`."""
+    for name in sorted(sys.lazy_modules):
+        if name.startswith(inside := f"{package.__name__}."):
+            with contextlib.suppress(Exception):
+                operator.attrgetter(name.removeprefix(inside))(package)
+
+
 def import_now(namespace: dict[str, Any], names: Iterable[str]) -> None:
     """Carry out the lazy imports of these names, as their first use would. One that fails stays as it is."""
     for name in list(names):
         if isinstance(value := namespace.get(name), types.LazyImportType):
             with contextlib.suppress(Exception):
-                namespace[name] = value.resolve()
+                namespace[name] = value = value.resolve()
+            if isinstance(value, types.ModuleType):
+                _import_submodules(value)
 
 
 def complete(module: types.ModuleType) -> None:
-    """Carry out a module's lazy imports, and those that anyone has made of its submodules."""
+    """Carry out a module's lazy imports, and those of its submodules."""
     import_now(vars(module), vars(module))
-    for name in sorted(sys.lazy_modules):
-        if name.startswith(inside := f"{module.__name__}."):
-            with contextlib.suppress(Exception):
-                getattr(module, name.removeprefix(inside).partition(".")[0])
+    _import_submodules(module)
 
 
 def _complete_beside(module: types.ModuleType, folder: Path) -> None:

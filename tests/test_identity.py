@@ -1,6 +1,7 @@
 """The digest of code follows what the code does, and not how it is laid out or when its imports are carried out."""
 
 import importlib
+import subprocess
 import sys
 
 import cloudpickle
@@ -104,6 +105,48 @@ def test_meaning_counts(load, old, new):
     assert digest(load(main=CODE)) != digest(load(main=CODE.replace(old, new)))
 
 
+IMPORTS = "import dataclasses, enum, functools, typing, jax, flax.linen as nn\n"
+HIDDEN = {
+    "an attribute": "def own(): return own.on\nown.on = @@",
+    "an order": "own = frozendict.fromkeys([@@, 1 - @@])",
+    "an alias": "type own = typing.Literal[@@]",
+    "a gradient's argument": "own = jax.grad(lambda x, y: x * y, argnums=@@)",
+    "a batch's axis": "own = jax.vmap(lambda x: x, in_axes=@@)",
+    "a derivative": "own = jax.custom_jvp(lambda x: x)\nown.defjvp(lambda p, t: (p[0], @@ * t[0]))",
+    "a backward pass": "own = jax.custom_vjp(lambda x: x)\nown.defvjp(lambda x: (x, None), lambda _, t: (@@ * t,))",
+    "a case": "own = functools.singledispatch(lambda x: x)\nown.register(int, lambda x: @@)",
+    "an enum's method": "class Mode(enum.IntEnum):\n    A = 1\n    def on(self): return @@\nown = Mode.A",
+    "an enum's member": "own = list(enum.Enum('Mode', 'A B', module=__name__))[@@]",
+    "a number": "class Rate(float): pass\nown = Rate(@@)",
+    "a base": "class Base: on = @@\ndef own():\n    class Outer:\n        class Inner[Item](Base): pass",
+    "a module's __getattr__": "from . import helper as own",
+    "__post_init__": """
+@dataclasses.dataclass
+class Settings:
+    given: dataclasses.InitVar[int]
+    def __post_init__(self, given): self.on = given
+own = Settings(@@)""",
+    "a flax module": "class Network(nn.Module):\n    width: int\nown = Network(@@)",
+    "a decorator": """
+class Scaled:
+    def __init__(self, function, factor): functools.update_wrapper(self, function).factor = factor
+own = Scaled(lambda x: x, @@)""",
+}
+
+
+@pytest.mark.parametrize("text", HIDDEN.values(), ids=HIDDEN)
+def test_a_value_counts_wherever_it_is_held(load, text):
+    files = {"main": f"{IMPORTS}{text}\ndef victim(): return own", "helper": "def __getattr__(name): return @@"}
+    first, again, edited = (digest(load(**{n: t.replace("@@", on) for n, t in files.items()})) for on in "001")
+    assert first == again != edited
+
+
+def test_what_a_try_covers_counts(load):
+    texts = "try:\n        y = 1 / x\n        return 1 / y", "y = 1 / x\n    try:\n        return 1 / y"
+    first, second = (digest(load(main=f"def victim(x):\n    {text}\n    except Exception: pass")) for text in texts)
+    assert first != second
+
+
 def test_reading_annotations_changes_nothing(load):
     before = digest(victim := load(main=CODE))
     assert victim(0, 0)[0].__annotations__ == {"width": int} and digest(victim) == before
@@ -125,6 +168,17 @@ def test_a_lazy_import_finds_its_own_neighbour(tmp_path, monkeypatch, top):
 
 
 def test_a_function_with_a_lazy_import_can_be_sent_to_a_worker():
-    exec("lazy import colorsys\ndef victim(): return colorsys.ONE_THIRD", script := {"__name__": "__main__"})
+    script = {"__name__": "__main__"}
+    exec("lazy import wsgiref.headers\ndef victim(): return wsgiref.headers.Headers()", script)
     digest(script["victim"])  # as a sweep does first
-    assert cloudpickle.loads(cloudpickle.dumps(script["victim"]))() == 1 / 3
+    worker = [sys.executable, "-c", "import pickle, sys; print(len(pickle.load(sys.stdin.buffer)()))"]
+    assert subprocess.check_output(worker, input=cloudpickle.dumps(script["victim"])).strip() == b"0"
+
+
+def test_a_digest_is_the_same_in_another_process(tmp_path):
+    texts = (text.replace("@@", "1") for name, text in HIDDEN.items() if "__getattr__" not in name)
+    (script := tmp_path / "mine.py").write_text(
+        f"{IMPORTS}from lp_jax.identity import digest\n" + "".join(f"{text}\nprint(digest(own))\n" for text in texts)
+    )
+    first, second = (subprocess.check_output([sys.executable, script]).split() for _ in range(2))
+    assert first == second and len(set(first)) == len(HIDDEN) - 1

@@ -164,7 +164,7 @@ def plan(
         cells += _cells(checker, draw, defenders, common | {"knowledge": given.knowledge}, [_given(data, given, draw)])
     longest: dict[str, Cell] = {}
     for cell in cells:
-        if len(longest.setdefault(name := digest(cell.columns), cell).splits) < len(cell.splits):
+        if len(longest.setdefault(name := digest(sorted(cell.columns.items())), cell).splits) < len(cell.splits):
             longest[name] = cell
     runner = functools.partial(Cluster, scheduler) if scheduler else functools.partial(choose_runner, batched)
     return Sweep(list(longest.values()), data, protocol, int(seed), store, files, runner, new_checker)

@@ -51,7 +51,7 @@ class Reads:
         self.lock, words = threading.Lock(), named_strings(victim)
         if words & {"environ", "getenv"}:
             self._remember({f"${word}" for word in words if word.isidentifier() and word.isupper()})
-        changed = {name: now for name, then in self.first.items() if (now := _state(name)) != then}
+        changed = {name: now for name, then in sorted(self.first.items()) if (now := _state(name)) != then}
         self.suffix = f"+{digest(changed)[:8]}" * bool(changed)
 
     def _remember(self, names: set[str]) -> None:
