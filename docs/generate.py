@@ -28,7 +28,7 @@ def on_files(files: Files, config: Any) -> Files:
     pages = {
         "index.md": (ROOT / "README.md").read_text("utf-8").replace("](docs/", "]("),
         "changelog.md": (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "]("),
-        "api/lp.md": _page("lp", "lp_jax", _exported(source / "__init__.py")),
+        "api/lp.md": _page("lp", "lp_jax", _exported(source / "__init__.pyi")),
         "api/registry.md": f"# `lp.registry`\n\n::: lp_jax.registry\n    options: {{filters: public, {PLAIN}}}",
     }
     for name in PACKAGES:

@@ -7,8 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-lazy import flax.linen as nn
-
 import lp_jax as lp
 from lp_jax.catalogue import ATTACKS, STRATEGIES, SUITE, VICTIMS, Method, lookup, settings
 from lp_jax.errors import InputError
@@ -61,6 +59,8 @@ def as_strategy(strategy: Any) -> "lp.assurance.Strategy":
 
 
 def _victims(name: str, value: Any) -> list[Method]:
+    import flax.linen as nn
+
     if isinstance(value, str) and is_reference(value):
         value = load_reference(value)
     elif isinstance(value, str):

@@ -13,6 +13,8 @@ from typing import Any
 from lp_jax.errors import InputError
 
 _folders: list[str] = []
+# The user's code may have the lazy imports of Python 3.15.
+_LAZY: Any = getattr(types, "LazyImportType", ())
 
 
 def _has(folder: Path | str, name: str) -> bool:
@@ -30,7 +32,7 @@ def _neighbours(folders: Iterable[str]) -> Iterator[tuple[str, types.ModuleType]
 
 def _import_submodules(package: types.ModuleType) -> None:
     """Those that anyone has imported lazily, as in `lazy import package.module`."""
-    for name in sorted(sys.lazy_modules):
+    for name in sorted(getattr(sys, "lazy_modules", ())):
         if name.startswith(inside := f"{package.__name__}."):
             with contextlib.suppress(Exception):
                 operator.attrgetter(name.removeprefix(inside))(package)
@@ -39,7 +41,7 @@ def _import_submodules(package: types.ModuleType) -> None:
 def import_now(namespace: dict[str, Any], names: Iterable[str]) -> None:
     """Carry out the lazy imports of these names, as their first use would. One that fails stays as it is."""
     for name in list(names):
-        if isinstance(value := namespace.get(name), types.LazyImportType):
+        if isinstance(value := namespace.get(name), _LAZY):
             with contextlib.suppress(Exception):
                 namespace[name] = value = value.resolve()
             if isinstance(value, types.ModuleType):

@@ -10,6 +10,9 @@ import pytest
 from lp_jax.identity import digest
 from lp_jax.user_code import load_reference
 
+LAZY = sys.version_info >= (3, 15)
+lazily = pytest.mark.skipif(not LAZY, reason="needs the lazy imports of Python 3.15")
+
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
@@ -55,6 +58,8 @@ def test_a_helper_counts_however_it_is_reached(load, top, body):
         "inner": "lazy from .model import answer\nlazy import absent",
         "dotted": "lazy import mine.model",
     }
+    if not LAZY:  # the same imports, at once
+        files = {name: text.replace("lazy import absent", "").replace("lazy ", "") for name, text in files.items()}
     found = []
     for text in "def answer(): return 1", "# Mine.\ndef answer():\n    return 1", "def answer(): return 2":
         found.append(digest(victim := load(**files, model=text)))
@@ -108,7 +113,7 @@ def test_meaning_counts(load, old, new):
 IMPORTS = "import dataclasses, enum, functools, typing, jax, flax.linen as nn\n"
 HIDDEN = {
     "an attribute": "def own(): return own.on\nown.on = @@",
-    "an order": "own = frozendict.fromkeys([@@, 1 - @@])",
+    "an order": "own = dict.fromkeys([@@, 1 - @@])",
     "an alias": "type own = typing.Literal[@@]",
     "a gradient's argument": "own = jax.grad(lambda x, y: x * y, argnums=@@)",
     "a batch's axis": "own = jax.vmap(lambda x: x, in_axes=@@)",
@@ -152,6 +157,7 @@ def test_reading_annotations_changes_nothing(load):
     assert victim(0, 0)[0].__annotations__ == {"width": int} and digest(victim) == before
 
 
+@lazily
 @pytest.mark.parametrize("top", ["lazy from neighbour import CLASS", "lazy from between import CLASS"])
 def test_a_lazy_import_finds_its_own_neighbour(tmp_path, monkeypatch, top):
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -167,6 +173,7 @@ def test_a_lazy_import_finds_its_own_neighbour(tmp_path, monkeypatch, top):
         sys.modules.pop(name, None)
 
 
+@lazily
 def test_a_function_with_a_lazy_import_can_be_sent_to_a_worker():
     script = {"__name__": "__main__"}
     exec("lazy import wsgiref.headers\ndef victim(): return wsgiref.headers.Headers()", script)

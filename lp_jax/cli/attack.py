@@ -20,8 +20,6 @@ from lp_jax.cli.options import (
     reads_a_graph,
 )
 from lp_jax.cli.terminal import progress_bar, say
-lazy from lp_jax.datasets.layouts import files_of
-lazy from lp_jax.files import require_writable
 
 
 @reads_a_graph
@@ -43,6 +41,9 @@ def attack(
     options: dict[str, Any],
 ) -> None:
     """Write an attack's poisoned labels to a file."""
+    from lp_jax.datasets.layouts import files_of
+    from lp_jax.files import require_writable
+
     require_writable(
         out, sources=[*files_of(dataset), targets, *(name.rpartition(":")[0] for name in (attack, victim, strategy))]
     )

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-lazy import pandas as pd
 
 import lp_jax as lp
 from lp_jax.cli.options import DATASET, reads_a_graph
 from lp_jax.cli.terminal import progress_bar, say, show
-lazy from lp_jax.datasets.layouts import files_of
-lazy from lp_jax.datasets.poison_file import options_of
-lazy from lp_jax.files import require_writable, to_csv, write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SHOWN = 10
 type Listing = tuple[str, str, pd.DataFrame]
@@ -46,6 +45,10 @@ def audit(
     options: dict[str, Any],
 ) -> None:
     """Rank a graph's labels by suspicion, and show which would do most harm if wrong, or what to check next."""
+    from lp_jax.datasets.layouts import files_of
+    from lp_jax.datasets.poison_file import options_of
+    from lp_jax.files import require_writable, to_csv, write_atomically
+
     if out is not None:
         require_writable(out, sources=[*files_of(dataset), poison, checked])
     data = lp.load(dataset, **(options_of(poison, options).given() if poison else options))

@@ -9,8 +9,6 @@ import lp_jax as lp
 from lp_jax import catalogue
 from lp_jax.cli.options import BUDGET, DATASET, Many, PoolSize, Seed, SplitKind, reads_a_graph
 from lp_jax.cli.terminal import progress_bar, say, show
-lazy from lp_jax.datasets.layouts import files_of
-lazy from lp_jax.files import require_writable, to_csv, write_atomically
 
 
 @reads_a_graph
@@ -29,6 +27,9 @@ def certify(
     options: dict[str, Any],
 ) -> None:
     """Prove an accuracy that no poison within the budget can take a victim under."""
+    from lp_jax.datasets.layouts import files_of
+    from lp_jax.files import require_writable, to_csv, write_atomically
+
     if out is not None:
         require_writable(out, sources=[*files_of(dataset), victim.rpartition(":")[0]])
     data = lp.load(dataset, **options)

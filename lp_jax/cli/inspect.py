@@ -11,13 +11,14 @@ import lp_jax as lp
 from lp_jax.cli.options import reads_a_graph
 from lp_jax.cli.terminal import plain, print_list, say
 from lp_jax.errors import InputError, TidyWarning, require_name
-lazy from lp_jax.datasets.layouts import files_of
-lazy from lp_jax.datasets.poison_file import read_poisons
-lazy from lp_jax.files import require_writable, write_atomically
-lazy from lp_jax.results.poison_facts import describe_poison
 
 
 def _poison(path: str, dataset: str | None, out: Path | None, victim: str, options: dict[str, Any]) -> dict[str, Any]:
+    from lp_jax.datasets.layouts import files_of
+    from lp_jax.datasets.poison_file import read_poisons
+    from lp_jax.files import require_writable, write_atomically
+    from lp_jax.results.poison_facts import describe_poison
+
     ((data, (poison,)),) = read_poisons([path], [dataset] if dataset else [], options).items()
     if out is not None:
         require_name("format", kind := out.suffix[1:].lower(), ("png", "pdf"))

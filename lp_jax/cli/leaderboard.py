@@ -9,7 +9,6 @@ import lp_jax as lp
 from lp_jax.cli.options import Many
 from lp_jax.cli.terminal import plain, progress_bar, say, show, status_of
 from lp_jax.errors import InputError, require_name
-lazy from lp_jax.results.formats import document
 
 YOURS = "as file.py:name, or a built-in with other settings. May be repeated."
 
@@ -28,6 +27,8 @@ def leaderboard(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address, to run the work there.")] = None,
 ) -> None:
     """Rank the published victims and attacks, and place yours among them. Only yours are run."""
+    from lp_jax.results.formats import document
+
     require_name("format", kind or "md", ("md", "tex"))
     if out is not None and out.suffix in (".tex", ".md", ".csv"):
         raise InputError(f"--out is a folder for your rows. For a table in a file, add: --format tex > {out}")

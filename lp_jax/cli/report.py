@@ -10,7 +10,6 @@ from lp_jax.cli.options import Many
 from lp_jax.cli.terminal import plain, say
 from lp_jax.errors import InputError
 from lp_jax.user_code import is_reference, load_reference
-lazy from lp_jax.files import require_writable, write_atomically
 
 
 def report(
@@ -41,6 +40,8 @@ def report(
     ] = None,
 ) -> None:
     """Turn results into tables with paired differences, or into a plot."""
+    from lp_jax.files import require_writable, write_atomically
+
     kind = kind or (out and out.suffix[1:].lower()) or "md"
     if str(folder) != "published" or folder.exists():
         results = (

@@ -24,7 +24,6 @@ from lp_jax.cli.options import (
 )
 from lp_jax.cli.terminal import progress_bar, say, show, status_of
 from lp_jax.errors import InputError, require_name
-lazy from lp_jax.datasets.poison_file import read_poisons, require_agreement
 
 
 def _read_config(context: typer.Context, path: Path | None) -> None:
@@ -82,6 +81,8 @@ def run(
     options: dict[str, Any],
 ) -> None:
     """Score attacks against tuned victims. Options that name things may be repeated."""
+    from lp_jax.datasets.poison_file import read_poisons, require_agreement
+
     threat = lp.Threat(knowledge or "true-labels", split, pool_size, targets, pitfall or (), recheck, strategy)
     if not dataset and not poison:
         say("No --dataset given: using the built-in synthetic graph.")

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from rich import box, progress
 from rich.console import Console
@@ -14,7 +15,9 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from lp_jax.errors import InputError, TidyWarning
-lazy from lp_jax.results.tables import Table
+
+if TYPE_CHECKING:
+    from lp_jax.results.tables import Table
 
 
 def plain(text: object) -> str:

@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-lazy import pooch
-
 from lp_jax.datasets.named import GIT_BLOB, Source
 from lp_jax.errors import InputError
 from lp_jax.process import cache_folder
@@ -23,6 +21,8 @@ def _is_published(path: Path, checksum: str) -> bool:
 
 
 def _download(source: Source, file: str, cache: Path) -> None:
+    import pooch  # slow to import
+
     def checked(address: str, draft: str, store: Any) -> None:
         os.unlink(draft)  # pooch made it private; made anew it follows the umask, as a shared cache needs
         pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**16)(address, draft, store)

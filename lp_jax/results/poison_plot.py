@@ -9,7 +9,6 @@ from jaxtyping import Bool, Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-lazy from sklearn.manifold import TSNE
 
 from lp_jax.datasets.dataset import Dataset
 from lp_jax.datasets.poison_file import PoisonSet
@@ -52,6 +51,8 @@ def _degrees(axes: Axes, degrees: np.ndarray, flipped: np.ndarray) -> None:
 def _places(
     axes: Axes, data: Dataset, poison: PoisonSet, embedding: np.ndarray, turned: np.ndarray, shown: np.ndarray
 ) -> None:
+    from sklearn.manifold import TSNE  # slow to import
+
     changed = poison.labels[0] != data.labels[poison.pools[0]]
     flips, labels = poison.pools[0][changed][:NODES], poison.labels[0][changed][:NODES]
     nodes = np.union1d(np.random.default_rng(0).permutation(len(turned))[:NODES], flips)

@@ -12,7 +12,6 @@ from lp_jax.results import by_victim, formats, tables
 from lp_jax.results.frame import CELL, SETTING, labelled, metric_column, typed
 from lp_jax.results.statistics import summarise
 from lp_jax.results.worst import worst_case_tables
-lazy from lp_jax.results.plots import plot
 
 KINDS = ("md", "csv", "tex", "png", "pdf")
 Names = str | int | Sequence[str | int] | None
@@ -109,6 +108,8 @@ def report(
     if against is not None:
         require_name(f"{by} in these results", against, names[by])
     if kind in ("png", "pdf"):
+        from lp_jax.results.plots import plot  # slow to import
+
         return plot(results, kind, metric, by)
     if kind == "csv":
         return to_csv(_summary(results, against, metric, by))

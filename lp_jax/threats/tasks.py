@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Int, PRNGKeyArray
-lazy from sklearn.linear_model import LogisticRegression
 
 from lp_jax.assurance import Recheck
 from lp_jax.attacks import Task
@@ -47,6 +46,8 @@ def predict_labels(
     graph: Graph, pool: Int[np.ndarray, "pool"], labels: Int[np.ndarray, "pool"]
 ) -> Int[np.ndarray, "nodes"]:
     """Logistic regression on Â²X, fitted to the pool."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     if len(np.unique(labels)) == 1:
         return np.full(graph.nodes, labels[0])
     adjacency, features = to_scipy(graph.adjacency), to_scipy(graph.features).astype(np.float64)

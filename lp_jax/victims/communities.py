@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-lazy from sklearn.cluster import KMeans
 
 from lp_jax.graph import Graph, to_scipy
 from lp_jax.graph.precision import full_precision
@@ -76,6 +75,8 @@ def _embed(
 
 def communities(graph: Graph) -> Int[Array, "nodes"]:
     """As many communities as there are classes. Runs on the host, and is the same every time."""
+    from sklearn.cluster import KMeans  # slow to import
+
     random = np.random.default_rng(0)
     walks = _walks(graph, random)
     size = max(1, len(walks) // 40)

@@ -1,6 +1,7 @@
 """Making sure that a victim gets the graph which it has prepared, and a view of that."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -10,7 +11,9 @@ from lp_jax.graph import Graph, View, ViewMaker
 from lp_jax.graph.graph import Stamp, checksum
 from lp_jax.identity import digest
 from lp_jax.reasons import Code, Reason, first, refuse, unless
-lazy from lp_jax.victims.victim import Victim
+
+if TYPE_CHECKING:
+    from lp_jax.victims.victim import Victim
 
 UNTRACEABLE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 

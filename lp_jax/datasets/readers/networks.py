@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-lazy from networkx.readwrite.graphml import GraphMLReader
 
 from lp_jax.datasets.limits import require_bytes, require_size
 from lp_jax.datasets.options import Options, column_name
@@ -57,6 +56,8 @@ def from_network(graph: Any, place: str, options: Options, nodes: Sequence[Any] 
 
 def read_graphml(files: Mapping[str, Path], options: Options) -> Raw:
     """One graph in GraphML."""
+    from networkx.readwrite.graphml import GraphMLReader  # slow to import
+
     with reading(path := files["file"]):
         require_bytes(str(path), path.stat().st_size)
         reader = GraphMLReader(force_multigraph=True)

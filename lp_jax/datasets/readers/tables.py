@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-lazy import duckdb
 
 from lp_jax.datasets.dataset import spelling
 from lp_jax.datasets.divisions import role_of
@@ -171,6 +170,8 @@ def from_sheets(
 
 
 def _parquet(path: Path, what: str) -> Sheet:
+    import duckdb  # slow to import
+
     with reading(path), duckdb.connect() as engine:
         # Spark writes a folder of parts.
         table = engine.read_parquet(
