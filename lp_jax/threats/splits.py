@@ -117,7 +117,8 @@ def _equal_classes(data: Dataset, shuffled: Int[np.ndarray, "labelled"], size: i
             f"equal-classes needs at least 1 and here {each} nodes of each class, and class "
             f"{data.class_names[counts.argmin()]!r} has {counts.min()}. Set another pool size."
         )
-    return np.concatenate([shuffled[data.labels[shuffled] == own][:each] for own in range(data.graph.classes)])
+    labels = data.labels[shuffled]
+    return np.concatenate([shuffled[labels == own][:each] for own in range(data.graph.classes)])
 
 
 def _drawn(key: PRNGKeyArray, index: int, data: Dataset, threat: Threat, rule: Targets) -> Split:

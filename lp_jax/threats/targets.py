@@ -35,8 +35,8 @@ class Targets:
                 raise InputError(f"The targets {self.name} are more than the {test.sum()} test nodes. Ask for fewer.")
             nodes = random.choice(np.flatnonzero(test), self.count, replace=False)
         if nodes is not None:
-            if not test[nodes].all():
-                raise InputError(f"The target {data.ids[nodes[~test[nodes]][0]]} is not a test node. Leave it out.")
+            if others := np.extract(~test[nodes], nodes).tolist():
+                raise InputError(f"The target {data.ids[others[0]]} is not a test node. Leave it out.")
             chosen = np.isin(np.arange(len(test)), nodes)
         if not chosen.any():
             raise InputError(f"No test node of {data.name} is among the targets {self.name}. Choose others.")
