@@ -28,9 +28,13 @@ def iterate(system: System, columns: Columns, steps: int) -> tuple[Columns, Floa
     """
     wanted, rounding = jnp.hstack([columns, jnp.ones_like(columns[:, :1])]), float(jnp.finfo(system.dtype).eps)
 
+    def multiply(vector: Array) -> Array:
+        # XLA would fold a transpose into the product, and on a CPU then copy the whole system.
+        return jax.lax.optimization_barrier(system @ vector)
+
     def column(own: Array) -> Array:
         # From zero, the first residual would lie on nodes that do not walk, and the method would break down.
-        return bicgstab(lambda vector: system @ vector, own, own, tol=rounding / 10, maxiter=steps)[0]
+        return bicgstab(multiply, own, own, tol=rounding / 10, maxiter=steps)[0]
 
     found = jax.vmap(column, 1, 1)(wanted)
     residual = abs(wanted - system @ found)
