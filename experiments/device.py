@@ -15,7 +15,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs
 
 import jax  # noqa: E402
 import pandas as pd  # noqa: E402
-from timing import CORES, header, row, seconds  # noqa: E402
+from timing import CORES, header, loadable, row, seconds  # noqa: E402
 
 import lp_jax as lp  # noqa: E402
 
@@ -71,7 +71,7 @@ def give_up() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dataset", action="append", help="for the speed table (default: the paper's three)")
+    parser.add_argument("--dataset", action="append", type=loadable, help="to time (default: the paper's three)")
     parser.add_argument("--minutes", type=float, default=8)
     options = parser.parse_args()
     if jax.default_backend() == "cpu" and jax.device_count() == 1:

@@ -3,9 +3,10 @@
 import argparse
 import resource
 import sys
+from pathlib import Path
 
 import jax
-from timing import CORES, alone, header, row, seconds
+from timing import CORES, alone, header, loadable, row, seconds
 
 import lp_jax as lp
 
@@ -61,13 +62,29 @@ def measure(graph: str, *job: str) -> tuple[float, float]:
     return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
+def checked_job(text: str) -> str:
+    graph, job, *_ = *text.split(","), ""
+    if job not in (known := sorted({own.split(",")[1] for own in JOBS})):
+        raise argparse.ArgumentTypeError(f"{text!r} is not GRAPH,JOB with a job among {', '.join(known)}")
+    if graph not in GRAPHS:
+        loadable(graph)
+    return text
+
+
+def checkout(path: str) -> str:
+    """Without the package there, Python would find the installed one, and time it against itself."""
+    if not Path(path, "lp_jax", "__init__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{path} is no checkout of lp-jax")
+    return path
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=JOBS, help="GRAPH,JOB; then a pool size, or adaptive's victim")
-    parser.add_argument("--against", help="another checkout of lp-jax; it is spared the jobs with a pool size")
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The default jobs: {' '.join(JOBS)}")
+    parser.add_argument("jobs", nargs="*", type=checked_job, help="GRAPH,JOB; then a pool size, or adaptive's victim")
+    parser.add_argument("--against", type=checkout, help="another checkout; it is spared the jobs with a pool size")
     options = parser.parse_args()
     header("Job", "Seconds", "GiB", *["Other's seconds", "Other's GiB", "Ratio"] * bool(options.against))
-    for job in options.jobs:
+    for job in options.jobs or JOBS:
         cells = alone(measure, *job.split(","))
         if options.against and not job.split(",")[-1].isdigit():
             sys.path.insert(0, options.against)  # which the fresh process inherits

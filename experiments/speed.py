@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import CORES, alone, header, row, seconds, shell
+from timing import CORES, alone, header, loadable, row, seconds, shell
 
 import lp_jax as lp
 from lp_jax import registry
@@ -25,7 +25,7 @@ def cell(names: list[str]) -> None:
     """A clean `standard` cell of `gcn` from the shell. PyG is charged its best epoch, as many times as we ran one."""
     import torch_baselines as pyg
 
-    styles = {"paper-style": (False, False), "tuned": (True, False), "compiled": (False, True), "both": (True, True)}
+    styles = {"paper-style": (False, False), "compiled": (False, True), "tuned": (True, False), "both": (True, True)}
     header("Graph", "Epochs", "First command", "Second", *(f"PyG {s}" for s in styles), "× paper-style", "× fastest")
     for name in names or PAPER:
         with tempfile.TemporaryDirectory() as out:
@@ -161,13 +161,13 @@ PARTS = {part.__name__: part for part in (cell, floor, others, wide)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
-    parser.add_argument("--dataset", action="append", default=[], help="in place of each part's own")
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all, or with --row only wide")
+    parser.add_argument("--dataset", action="append", default=[], type=loadable, help="in place of each part's own")
     rows = [*registry.ATTACKS, *registry.VICTIMS, *READING]
     parser.add_argument("--row", action="append", default=[], choices=rows, help="only this row of the wide table")
     options = parser.parse_args()
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {CORES} cores")
-    for part in options.part or PARTS:
+    for part in options.part or (["wide"] if options.row else PARTS):
         with tempfile.TemporaryDirectory() as cache:  # empty at first, and shared by the processes that a part starts
             os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
             print(f"\n{PARTS[part].__doc__}")

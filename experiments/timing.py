@@ -1,5 +1,6 @@
 """What the benchmarks share. Run them on an idle machine."""
 
+import argparse
 import multiprocessing
 import os
 import subprocess
@@ -29,6 +30,15 @@ def shell(*arguments: Any) -> None:
     done = subprocess.run([sys.executable, "-m", "lp_jax", *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
+
+
+def loadable(name: str) -> str:
+    """For argparse: a graph that cannot be loaded is refused before anything is timed."""
+    try:
+        shell("inspect", name)
+    except RuntimeError as error:
+        raise argparse.ArgumentTypeError(str(error).strip()) from None
+    return name
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """The published rows, and the tables and verdicts that the scripts make of them."""
 
+import argparse
 import importlib
 import re
 from pathlib import Path
@@ -38,6 +39,16 @@ def test_an_experiments_published_tables_hold_only_its_own_cells(name, script):
 
 def test_the_remedy_that_is_measured_is_the_librarys(script):
     assert script("side_by_side").REMEDY == SIDE_BY_SIDE
+
+
+def test_the_timing_scripts_refuse_what_they_cannot_time(script, tmp_path):
+    scale = script("scale")
+    assert scale.checkout(str(ROOT)) == str(ROOT) and scale.checked_job("arxiv,margin") == "arxiv,margin"
+    with pytest.raises(argparse.ArgumentTypeError, match="no checkout"):
+        scale.checkout(str(tmp_path))
+    for job, cause in ("arxiv", "GRAPH,JOB"), ("arxiv,nope", "GRAPH,JOB"), ("nowhere,margin", "nowhere"):
+        with pytest.raises(argparse.ArgumentTypeError, match=cause):
+            scale.checked_job(job)
 
 
 def test_no_published_row_is_under_its_published_floor():

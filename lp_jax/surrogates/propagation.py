@@ -60,7 +60,10 @@ def harmonic_influence(
 def label_propagation(gamma: ArrayLike = 0.1) -> Surrogate:
     """The harmonic solution Q = (D_uu − S_uu)⁻¹ S_ul, for Sᵢⱼ = exp(−γ‖xᵢ − xⱼ‖²).
 
-    It needs N × N arrays, and reads no edge.
+    It needs N × N arrays, and reads no edge. The walk behind Q ends with a chance of 1e-5 at each step, which keeps
+    twin nodes from making it singular. So a row sums to the chance that its walk meets a label first. That is about 1
+    unless γ is so large for the features' scale that near neighbours trap the walk: then the row fades to zero. On
+    Cora, some do at γ = 1.
 
     Args:
         gamma: γ.
