@@ -25,8 +25,8 @@ from lp_jax.sweeps.work import Work
 from lp_jax.victims import Fit, Victim
 from lp_jax.victims.tuning import RunTrials, Trials, fit_trial, vmap_trials
 
-# XLA leaves 512-bit vectors unused unless asked, and without the closer analysis it copies the weights in each epoch.
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_copy_insertion_use_region_analysis": True}
+# XLA leaves 512-bit vectors unused unless asked.
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 # The results of some jobs, and what a record says of who made them.
 Done = tuple[list[Any], Record]
 
