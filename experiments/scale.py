@@ -64,7 +64,7 @@ def measure(graph: str, *job: str) -> tuple[float, float]:
 
 def checked_job(text: str) -> str:
     graph, job, *_ = *text.split(","), ""
-    if job not in (known := sorted({own.split(",")[1] for own in JOBS})):
+    if job.partition(":")[0] not in (known := [*lp.registry.ATTACKS, *lp.registry.VICTIMS, "certify", "audit"]):
         raise argparse.ArgumentTypeError(f"{text!r} is not GRAPH,JOB with a job among {', '.join(known)}")
     if graph not in GRAPHS:
         loadable(graph)

@@ -44,6 +44,7 @@ def test_the_remedy_that_is_measured_is_the_librarys(script):
 def test_the_timing_scripts_refuse_what_they_cannot_time(script, tmp_path):
     scale = script("scale")
     assert scale.checkout(str(ROOT)) == str(ROOT) and scale.checked_job("arxiv,margin") == "arxiv,margin"
+    assert scale.checked_job("arxiv,meta:steps=3") == "arxiv,meta:steps=3"  # not one of the default jobs
     with pytest.raises(argparse.ArgumentTypeError, match="no checkout"):
         scale.checkout(str(tmp_path))
     for job, cause in ("arxiv", "GRAPH,JOB"), ("arxiv,nope", "GRAPH,JOB"), ("nowhere,margin", "nowhere"):
