@@ -52,7 +52,11 @@ class Job(NamedTuple):
 def jobs() -> Iterator[Job]:
     def victims(names: list[str], graphs: list[str]) -> Iterator[Job]:
         for name, graph in itertools.product(names, graphs):
-            yield Job("standard", graph, name, registry.SUITE, MAIN_BUDGETS)
+            # A job's cells all end together, and a slow victim's would take hours before any could be published.
+            for suite in (
+                [[attack] for attack in registry.SUITE] if name in SLOW or graph in LARGE else [registry.SUITE]
+            ):
+                yield Job("standard", graph, name, suite, MAIN_BUDGETS)
             if name in CERTIFIED:
                 yield Job("floor", graph, name, ["floor"], MAIN_BUDGETS)
             if graph == GRAPHS[0]:  # the control for the claim that poison transfers
