@@ -52,7 +52,7 @@ class Job(NamedTuple):
 def jobs() -> Iterator[Job]:
     def victims(names: list[str], graphs: list[str]) -> Iterator[Job]:
         for name, graph in itertools.product(names, graphs):
-            # A job's cells all end together, and a slow victim's would take hours before any could be published.
+            # A sweep writes no finished cell while it awaits a later poison, which for a slow victim can take hours.
             for suite in (
                 [[attack] for attack in registry.SUITE] if name in SLOW or graph in LARGE else [registry.SUITE]
             ):
