@@ -52,11 +52,7 @@ class Job(NamedTuple):
 def jobs() -> Iterator[Job]:
     def victims(names: list[str], graphs: list[str]) -> Iterator[Job]:
         for name, graph in itertools.product(names, graphs):
-            # A sweep writes no finished cell while it awaits a later poison, which for a slow victim can take hours.
-            for suite in (
-                [[attack] for attack in registry.SUITE] if name in SLOW or graph in LARGE else [registry.SUITE]
-            ):
-                yield Job("standard", graph, name, suite, MAIN_BUDGETS)
+            yield Job("standard", graph, name, registry.SUITE, MAIN_BUDGETS)
             if name in CERTIFIED:
                 yield Job("floor", graph, name, ["floor"], MAIN_BUDGETS)
             if graph == GRAPHS[0]:  # the control for the claim that poison transfers

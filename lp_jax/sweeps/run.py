@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import chain
@@ -74,9 +74,12 @@ class _Started:
     counts: list[Record]
     futures: list[list[Future[Record]]]  # by victim, then by split
 
+    def __iter__(self) -> Iterator[Future[Record]]:
+        return chain(*self.futures)
+
 
 class _Run:
-    """Each cell's poisons are awaited here, while the victims of earlier cells train."""
+    """Each cell's poisons are awaited here, while the victims of earlier cells train. A cell's last fit records it."""
 
     def __init__(self, sweep: Sweep, progress: Progress | None) -> None:
         self.sweep, self.progress, self.lock = sweep, progress, threading.Lock()
@@ -85,9 +88,12 @@ class _Run:
         self.defence = Defence(self.bench, sweep.protocol)
         self.announce = functools.cache(functools.partial(announce, sweep.store))
         self.on_host: list[Future[Record]] = []
+        self.waiting: dict[Cell, _Started] = {}
+        self.recording = threading.Lock()
         self.rows: dict[Cell, list[Record]] = {}
         self.failures: dict[str, BaseException] = {}
-        self.done, self.total = 0, sum(len(cell.splits) * len(cell.victims) for cell in sweep.cells)
+        self.done = self.stored = 0
+        self.total = sum(len(cell.splits) * len(cell.victims) for cell in sweep.cells)
 
     def advance(self, steps: int) -> None:
         with self.lock:
@@ -122,11 +128,30 @@ class _Run:
         ]
         futures = [self.defence.submit(victim, cell.splits, [own.labels for own in handed]) for victim in cell.victims]
         self.on_host += chain(*(own for own, v in zip(futures, cell.victims, strict=True) if not v.value.traceable))
-        for future in chain(*futures):
-            future.add_done_callback(lambda _: self.advance(1))
         return _Started(columns, counts, futures)
 
+    def watch(self, cell: Cell, started: _Started) -> None:
+        with self.recording:
+            self.waiting[cell] = started
+        running = [future for future in started if not future.done()]
+        self.stored += len(list(started)) - len(running)
+        if running and self.stored:  # in one step, or a resumed sweep would seem to be as fast as reading them
+            self.advance(self.stored)
+            self.stored = 0
+        for future in running:
+            future.add_done_callback(lambda _: self.advance(1))
+            future.add_done_callback(lambda _: self.finish_if_ended(cell))
+        self.finish_if_ended(cell)
+
+    def finish_if_ended(self, cell: Cell) -> None:
+        with self.recording:
+            if cell in self.waiting and all(future.done() for future in self.waiting[cell]):
+                self.finish(cell, self.waiting.pop(cell))
+
     def finish(self, cell: Cell, started: _Started) -> None:
+        for future in started:
+            if (failure := future.exception()) is not None:
+                return self.fail(cell, failure)
         rows = []
         try:
             for split, counts, *own in zip(cell.splits, started.counts, *started.futures, strict=True):
@@ -142,12 +167,11 @@ class _Run:
         except Exception as error:
             self.fail(cell, error)
 
-    def fail(self, cell: Cell, error: Exception) -> None:
+    def fail(self, cell: Cell, error: BaseException) -> None:
         self.failures[str(cell)] = error
         log.warning("Failed: %s: %s: %s%s", cell, type(error).__name__, error, own_line(error))
 
     def run_cells(self) -> None:
-        waiting: dict[Cell, _Started] = {}
         for cell in self.sweep.cells:  # before anything runs, which may change what the code refers to
             for method in filter(
                 lambda own: isinstance(own, Method), [cell.poison, *cell.victims, self.checker.strategy]
@@ -158,14 +182,19 @@ class _Run:
         for cell in self.sweep.cells:
             make_room_for_programs()
             try:
-                waiting[cell] = self.start(cell)
+                started = self.start(cell)
             except Exception as error:
                 self.fail(cell, error)
                 self.advance(len(cell.splits) * len(cell.victims))
-            for ready in [c for c, own in waiting.items() if all(future.done() for future in chain(*own.futures))]:
-                self.finish(ready, waiting.pop(ready))
+            else:
+                self.watch(cell, started)
+        if self.stored:
+            self.advance(self.stored)
+        with self.recording:
+            waiting = dict(self.waiting)
         for cell, started in waiting.items():
-            self.finish(cell, started)
+            wait(started)
+            self.finish_if_ended(cell)
 
     def run(self) -> pd.DataFrame:
         files = self.sweep.files
@@ -175,7 +204,10 @@ class _Run:
                 files.open()
             self.run_cells()
         finally:
+            with self.recording:
+                self.waiting.clear()  # work that is dropped has not failed
             self.bench.close()
+        self.failures = {name: self.failures[name] for name in map(str, self.sweep.cells) if name in self.failures}
         if files is not None:
             try:
                 files.sync()

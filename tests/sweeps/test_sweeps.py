@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import jax.numpy as jnp
@@ -106,6 +107,34 @@ def test_only_what_is_missing_or_changed_is_computed(data, tmp_path, tunings):
     assert computed(seed=1) == computed(protocol=lp.Protocol("tiny", 2, 2, 1)) == 4
     assert computed(lp.synthetic(160, 3, 60, words=6, signal=0.4, seed=2)) == 4
     assert computed(attacks={"rnd": lp.attacks.noise()}) == 2
+
+
+def test_a_cell_is_recorded_while_a_later_poison_is_awaited(data, tmp_path, monkeypatch):
+    asked, seen, call = threading.Event(), [], runners.Threads.__call__
+
+    def run(own, work, *rest):
+        if work.fits:
+            asked.wait(60)
+        else:  # the attack, which ends only when the clean cell is on disk
+            asked.set()
+            seen.append(any(time.sleep(0.05) or [*tmp_path.glob("cells/*.json")] for _ in range(400)))
+        return call(own, work, *rest)
+
+    monkeypatch.setattr(runners.Threads, "__call__", run)
+    lp.evaluate(data, "rnd", 3, **{**CHEAP, "splits": 1, "out": tmp_path})
+    assert seen == [True]
+
+
+def test_stored_work_is_one_step_of_progress(data, tmp_path):
+    def steps(budgets):
+        seen = []
+        lp.evaluate(data, "rnd", budgets, **CHEAP, out=tmp_path, progress=lambda done, total: seen.append(done))
+        return seen
+
+    assert steps([3])[-1] == 4
+    assert steps([3]) == [0, 4]
+    resumed = steps([3, 5])
+    assert resumed[0] == 0 and resumed[1] >= 4 and resumed[-1] == 6
 
 
 def test_a_victims_file_is_reused_only_while_unchanged(data, tmp_path, tunings):
