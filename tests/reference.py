@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import lp_jax as lp
 
@@ -57,3 +58,8 @@ def constant(table):
 
 TABLE = np.eye(3)[np.arange(160) % 3]
 CHEAP = {"victims": {"v": constant(TABLE)}, "protocol": TINY, "pool_size": 30}
+
+
+def long(*values, **more):
+    """A case of a parametrised test that `make test` leaves to `make test-all`."""
+    return pytest.param(*values, marks=pytest.mark.long, **more)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from reference import long
 
 import lp_jax as lp
 
@@ -29,7 +30,7 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
         assert names["many"].labels.shape == (100, 160) and (names["many"].flips == 16).all()
 
 
-@pytest.mark.parametrize(("guide", "name"), [("attack", "hubs"), ("defence", "sieve")])
+@pytest.mark.parametrize(("guide", "name"), [("attack", "hubs"), long("defence", "sieve")])
 def test_a_guides_offline_commands_run(guide, name, tmp_path, monkeypatch, cli, optimised):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / f"docs/test-your-{guide}.md").read_text("utf-8")

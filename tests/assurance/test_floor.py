@@ -113,6 +113,7 @@ def test_nearest_labels_are_certified_exactly_and_rounding_is_against_us():
     assert np.isnan(floors(broken, labels, labels[follows], np.arange(5), every)).all()
 
 
+@pytest.mark.long
 def test_no_attack_goes_under_the_floor_of_what_run_scores(data):
     settings = {"splits": 2, "pool_size": 30, "seed": 3}
     attacks = ["ntk-bin", "adaptive:generations=4,steps=8"]

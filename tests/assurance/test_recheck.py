@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference import CHEAP, KEY, check_revision, in_float64
+from reference import CHEAP, KEY, check_revision, in_float64, long
 
 import lp_jax as lp
 from lp_jax import registry
@@ -155,18 +155,22 @@ def test_rows_with_other_checks_are_kept_apart_and_can_be_paired(data, tmp_path)
     assert lp.paired(rows.query("recheck == 30"), rows.query("recheck == 0"), "wrong").mean == -9
 
 
-def test_adaptive_knows_the_strategy_and_leaves_alone_what_it_checks(data, steady):
+@pytest.mark.parametrize("traceable", [True, long(False)])
+def test_adaptive_knows_the_strategy_and_leaves_alone_what_it_checks(data, steady, traceable):
     settings = {"victim": "ridge", "splits": 1, "pool_size": 30}
     name = "adaptive:generations=3,steps=5,folds=1"
     blind = lp.make_poison(data, name, 5, **settings)
     watched = blind.labels[0] != data.labels[blind.pools[0]]
-    for strategy, attack in [
-        (lambda key, graph, checks: jnp.asarray(watched), name),
-        (lambda key, graph, checks: np.asarray(watched) + 0 * np.asarray(checks.labels), name.replace("=3", "=1")),
-    ]:
-        aware = lp.make_poison(data, attack, 5, recheck=5, strategy=strategy, **settings)
-        flipped = aware.labels[0] != data.labels[aware.pools[0]]
-        assert flipped.sum() >= 4 and (flipped & watched).sum() <= 1
+    strategy, attack = {
+        True: (lambda key, graph, checks: jnp.asarray(watched), name),
+        False: (
+            lambda key, graph, checks: np.asarray(watched) + 0 * np.asarray(checks.labels),
+            name.replace("=3", "=1"),
+        ),
+    }[traceable]
+    aware = lp.make_poison(data, attack, 5, recheck=5, strategy=strategy, **settings)
+    flipped = aware.labels[0] != data.labels[aware.pools[0]]
+    assert flipped.sum() >= 4 and (flipped & watched).sum() <= 1
 
 
 def test_the_commands_take_a_strategy_from_a_file(cli, tmp_path):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY
+from reference import KEY, long
 
 import lp_jax as lp
 from lp_jax import attacks
@@ -110,7 +110,7 @@ TRACED = {
 }
 
 
-@pytest.mark.parametrize("name", TRACED)
+@pytest.mark.parametrize("name", [long(name) if name == "steps" else name for name in TRACED])
 def test_vmap_sweeps_a_numeric_setting(name, data, task):
     make, values = TRACED[name]
     batch = jax.vmap(lambda value: make(value)(KEY, data.graph, task, 8).labels)(jnp.array(values))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, check_revision, in_float64
+from reference import KEY, check_revision, in_float64, long
 
 import lp_jax as lp
 from lp_jax import registry
@@ -18,6 +18,19 @@ EVERY = [name + SHORT.get(name[:4], "") for name in registry.ATTACKS]
 # Made for the GCN, these are other names' very code, which a test below shows.
 TWINS = {"meta-adaptive:steps=10": "meta-expanded:steps=10", "meta-bin-adaptive:steps=10": "meta-bin:steps=10"}
 NAMES = [name for name in EVERY if name not in TWINS]
+# One attack of each family that shares its code.
+FAMILIES = {
+    "rnd",
+    "deg-bin",
+    "noise",
+    "lp",
+    "mg",
+    "lafak",
+    "ntk-bin",
+    "margin",
+    "meta-bin:steps=10",
+    "adaptive:generations=2",
+}
 
 
 @functools.cache
@@ -30,14 +43,17 @@ def compiled(name):
     return jax.jit(build(name))
 
 
-@pytest.mark.parametrize("name", NAMES)
-@jax.enable_x64()  # so that rounding cannot steer an iterative attack
-def test_contract(name, data, tasks, compilations):
-    attack, graph, keys = build(name), in_float64(data.graph), jax.random.split(KEY, 3)
+def three_calls(data, tasks):
+    """Their arguments as one batch, and one by one. In float64, rounding cannot steer an iterative attack."""
+    graph, keys, budgets = in_float64(data.graph), jax.random.split(KEY, 3), jnp.array([0, 5, 30])
     tasks = in_float64(tasks).replace(flippable=tasks.flippable.at[2, ::2].set(False))
-    budgets, each = jnp.array([0, 5, 30]), [lp.take(tasks, i) for i in range(3)]
-    calls = [(keys[i], graph, each[i], budgets[i]) for i in range(3)]
-    jitted = compiled(name)
+    return (keys, graph, tasks, budgets), [(keys[i], graph, lp.take(tasks, i), budgets[i]) for i in range(3)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@jax.enable_x64()
+def test_contract(name, data, tasks, compilations):
+    attack, jitted, (_, calls) = build(name), compiled(name), three_calls(data, tasks)
     compilations.clear()
     poisons = [jitted(*calls[0])]
     assert len(compilations) == 1
@@ -45,18 +61,25 @@ def test_contract(name, data, tasks, compilations):
     assert len(compilations) == 1, "another budget, seed or split compiled again"
 
     cap = 30 * getattr(attack, "uncapped", False)
-    for poison, task, budget in zip(poisons, each, budgets, strict=True):
+    for poison, (_, _, task, budget) in zip(poisons, calls, strict=True):
         labels = lp.check_poison(name, poison, task.labels, task.flippable, cap or budget, task.classes)
         assert poison.flips == (labels != task.labels).sum() and (poison.flips > 0) == (budget > 0)
     outputs = [poison.labels for poison in poisons]
     if ":" in name:  # the default of the setting that is shortened here is guarded too
         outputs.append(registry.settings(name.partition(":")[0]))
     check_revision("attack " + registry.lookup("attack", name).version, outputs)
+
+
+@pytest.mark.parametrize("name", [name if name in FAMILIES else long(name) for name in NAMES])
+@jax.enable_x64()
+def test_eager_and_batched_calls_give_the_same_poisons(name, data, tasks):
+    attack, (arguments, calls) = build(name), three_calls(data, tasks)
+    poisons = [compiled(name)(*call) for call in calls]
     plain = getattr(attack, "__wrapped__", attack)
     np.testing.assert_array_equal(plain(*calls[1]).labels, poisons[1].labels)  # eagerly
     # The compiled loop that a CPU runs, and the true batch that an accelerator runs.
     for function in {attack, plain}:
-        batch = jax.jit(jax.vmap(function, (0, None, 0, 0)))(keys, graph, tasks, budgets)
+        batch = jax.jit(jax.vmap(function, (0, None, 0, 0)))(*arguments)
         np.testing.assert_array_equal(batch.labels, [poison.labels for poison in poisons])
 
 

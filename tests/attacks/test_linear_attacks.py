@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, matrices, one_hot, ridge
+from reference import KEY, long, matrices, one_hot, ridge
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 import lp_jax as lp
@@ -34,7 +34,7 @@ def permitted(rule, task, influence):
     return allowed
 
 
-@pytest.mark.parametrize("name", ["sgc", "ntk"])
+@pytest.mark.parametrize("name", [long("sgc"), "ntk"])
 @pytest.mark.parametrize("rule", ["any_class", "fixed", "binary"])
 def test_equals_brute_force_and_the_integer_program(data, name, rule):
     for size, budgets in (7, (1, 2)), (60, (3, 20)):

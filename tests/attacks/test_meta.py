@@ -8,7 +8,7 @@ import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import KEY, in_float64
+from reference import KEY, in_float64, long
 
 import lp_jax as lp
 from lp_jax import attacks
@@ -105,7 +105,7 @@ def test_adam_without_eps_root_is_flagged(data, task):
     assert not attacks.meta(learner=learner)(KEY, data.graph, task, 6).ok
 
 
-@pytest.mark.parametrize("name", ["gat", "appnp", "cpgcn"])
+@pytest.mark.parametrize("name", [long("gat"), "appnp", "cpgcn"])
 @jax.enable_x64()
 def test_a_meta_gradient_goes_through_the_victims_own_training(data, task, name):
     victim = getattr(lp.victims, name)()

@@ -161,6 +161,7 @@ def test_bad_csv_is_refused(tmp_path, changes, message):
         load(tmp_path, **changes)
 
 
+@pytest.mark.long
 @settings(max_examples=12)
 @given(
     st.sampled_from(

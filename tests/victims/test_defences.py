@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference import KEY, TINY
+from reference import KEY, TINY, long
 from sklearn.linear_model import LogisticRegression
 
 import lp_jax as lp
@@ -47,7 +47,7 @@ def test_a_filtered_label_has_no_effect_and_a_relabelled_one_has_its_new_one(inn
 
 
 @pytest.mark.parametrize(
-    "inner", [GCN, "robust", lp.victims.rtgnn(40), STRONG], ids=["gcn", "robust", "rtgnn", "function"]
+    "inner", [GCN, "robust", long(lp.victims.rtgnn(40)), STRONG], ids=["gcn", "robust", "rtgnn", "function"]
 )
 def test_a_class_with_more_weight_is_predicted_more(inner, data, task):
     heavy = weighted(inner, lambda key, graph, view, labels: jnp.where(labels == 2, 30.0, 1.0))

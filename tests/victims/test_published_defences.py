@@ -87,6 +87,7 @@ def test_the_symmetric_loss():
     assert ours == pytest.approx(-0.1 * np.log(0.2) + 4 * 0.8)
 
 
+@pytest.mark.long
 def test_adaptive_is_no_weaker_than_margin_on_a_neural_victim(optimised, data):
     rows = lp.evaluate(
         data, ["margin", "adaptive"], 6, "gcn:hidden=16,epochs=30", protocol=lp.Protocol("p", 8, 1, 8), pool_size=30
