@@ -12,9 +12,12 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]
+SLOW = ("tutorial", "defences")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [long(page) if page.stem in SLOW else page for page in PAGES], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     if page.name == "tutorial.md":
         request.getfixturevalue("optimised")

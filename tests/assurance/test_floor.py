@@ -165,6 +165,7 @@ def test_bad_settings_are_refused(data):
             certified_floor(np.ones((4, 2)), np.zeros(2, int), np.zeros(rows, int), budget, 2)
 
 
+@pytest.mark.long
 def test_the_command_writes_the_floors(cli, tmp_path):
     common = "certify", "--dataset", "synthetic", "--splits", 1, "--out", tmp_path / "c.csv"
     status, out, _ = cli(*common, "--victim", "robust", "--budget", "1", "--budget", "5%")

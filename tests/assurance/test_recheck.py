@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference import CHEAP, KEY, check_revision, in_float64, long
+from reference import CHEAP, KEY, check_revision, in_float64
 
 import lp_jax as lp
 from lp_jax import registry
@@ -155,7 +155,8 @@ def test_rows_with_other_checks_are_kept_apart_and_can_be_paired(data, tmp_path)
     assert lp.paired(rows.query("recheck == 30"), rows.query("recheck == 0"), "wrong").mean == -9
 
 
-@pytest.mark.parametrize("traceable", [True, long(False)])
+@pytest.mark.long
+@pytest.mark.parametrize("traceable", [True, False])
 def test_adaptive_knows_the_strategy_and_leaves_alone_what_it_checks(data, steady, traceable):
     settings = {"victim": "ridge", "splits": 1, "pool_size": 30}
     name = "adaptive:generations=3,steps=5,folds=1"

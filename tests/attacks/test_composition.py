@@ -110,7 +110,7 @@ TRACED = {
 }
 
 
-@pytest.mark.parametrize("name", [long(name) if name == "steps" else name for name in TRACED])
+@pytest.mark.parametrize("name", [long(name) if name in ("steps", "temperature") else name for name in TRACED])
 def test_vmap_sweeps_a_numeric_setting(name, data, task):
     make, values = TRACED[name]
     batch = jax.vmap(lambda value: make(value)(KEY, data.graph, task, 8).labels)(jnp.array(values))

@@ -18,19 +18,9 @@ EVERY = [name + SHORT.get(name[:4], "") for name in registry.ATTACKS]
 # Made for the GCN, these are other names' very code, which a test below shows.
 TWINS = {"meta-adaptive:steps=10": "meta-expanded:steps=10", "meta-bin-adaptive:steps=10": "meta-bin:steps=10"}
 NAMES = [name for name in EVERY if name not in TWINS]
-# One attack of each family that shares its code.
-FAMILIES = {
-    "rnd",
-    "deg-bin",
-    "noise",
-    "lp",
-    "mg",
-    "lafak",
-    "ntk-bin",
-    "margin",
-    "meta-bin:steps=10",
-    "adaptive:generations=2",
-}
+# `make test` runs these cases for one attack of each family that shares its code, if that compiles quickly.
+QUICK = {"rnd", "deg-bin", "noise", "lp", "mg", "ntk-bin", "margin"}
+CASES = [name if name in QUICK else long(name) for name in NAMES]
 
 
 @functools.cache
@@ -70,7 +60,7 @@ def test_contract(name, data, tasks, compilations):
     check_revision("attack " + registry.lookup("attack", name).version, outputs)
 
 
-@pytest.mark.parametrize("name", [name if name in FAMILIES else long(name) for name in NAMES])
+@pytest.mark.parametrize("name", CASES)
 @jax.enable_x64()
 def test_eager_and_batched_calls_give_the_same_poisons(name, data, tasks):
     attack, (arguments, calls) = build(name), three_calls(data, tasks)
@@ -126,6 +116,10 @@ def test_no_attack_reads_what_it_should_not_know(name, data, steady):
         return compiled(name)(key, in_float64(graph), in_float64(task), np.int64(budget))
 
     assert not reads_test_labels(data, as_in_the_contract, "predicted-labels")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_no_attack_reads_labels_or_edges_when_it_has_no_graph(name, data, steady):
     assert not reads_test_labels(data, build(name), "no-graph")
     assert not reads_edges(data, build(name), "no-graph")
 

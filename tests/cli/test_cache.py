@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 
 def command(cache, out, **settings):
     own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
@@ -15,6 +17,7 @@ def command(cache, out, **settings):
     ).stderr
 
 
+@pytest.mark.long
 def test_a_second_command_compiles_nothing_but_what_is_damaged(tmp_path):
     command(tmp_path, tmp_path / "a.json")
     folder = tmp_path / "compiled"

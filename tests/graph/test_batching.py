@@ -71,7 +71,7 @@ def test_the_estimate_counts_what_is_held_at_once():
     assert peak_bytes(jax.make_jaxpr(function)(jnp.ones(100))) == pytest.approx(2 * 4 * 100**2, rel=0.02)
 
 
-@pytest.mark.parametrize("name", ["mg", "margin", long("meta-bin")])
+@pytest.mark.parametrize("name", ["mg", long("margin"), long("meta-bin")])
 def test_a_true_batch_of_100_seeds_fits_in_memory(name, accelerator):
     data = lp.synthetic(2800, 7, 2900, words=50)  # the size of Cora-ML
     task = lp.take(lp.draw_tasks(KEY, data, 1), 0)

@@ -40,6 +40,7 @@ def test_victims_that_met_other_attacks_are_not_shown_as_comparable(rows):
     assert "**" not in worst(tested, "b") + worst(tested, "a")
 
 
+@pytest.mark.long
 def test_the_dagger_stays_on_a_victim_without_a_linearisation(data):
     ridge = lp.victims.ridge()
     victims = {"a": ridge, "b": dataclasses.replace(ridge, linearise=None, linear=False)}

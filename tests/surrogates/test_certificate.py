@@ -79,6 +79,7 @@ def test_a_modules_linearisation_is_ridge_on_its_jacobian():
     np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
+@pytest.mark.long
 def test_adaptive_is_made_for_each_victim_and_the_report_takes_the_worst_case(data):
     settings = {"protocol": lp.Protocol("p", 2, 1, 4), "pool_size": 30}
     rows = lp.evaluate(data, ["rnd", "adaptive"], 6, {"a": "robust", "b": "robust"}, **settings)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference import KEY, TINY, default_config
+from reference import KEY, TINY, default_config, long
 
 import lp_jax as lp
 from lp_jax import registry
@@ -155,7 +155,7 @@ def test_a_batch_is_divided_evenly(room, sizes, data, task, monkeypatch):
     assert seen == [sizes]
 
 
-@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("batched", [False, long(True)])
 def test_budgets_are_one_job_and_give_what_each_gives_alone(batched, data, monkeypatch):
     jobs, submit = [], Bench.submit
 
@@ -191,6 +191,7 @@ def plain():
     return eval(SWEEP, {"lp": lp, "more": {}})
 
 
+@pytest.mark.long
 def test_four_devices_give_the_same_results(plain, tmp_path):
     code = f"import sys, jax, lp_jax as lp; assert jax.device_count() == 4; more = dict(out=sys.argv[1]); {SWEEP}"
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
@@ -206,6 +207,7 @@ def test_a_cpu_never_batches_lapack_calls(data, monkeypatch):
     assert sizes == [(1, 1), (1, 1)]
 
 
+@pytest.mark.long
 def test_little_memory_means_smaller_batches_and_the_same_results(plain, data, monkeypatch):
     sizes, batch = [], runners.run_batch
     monkeypatch.setattr(runners, "device_memory", lambda: 1)
@@ -231,6 +233,7 @@ def test_every_built_in_can_be_sent_to_a_worker():
     assert [own.grid for own in pickle.loads(cloudpickle.dumps(victims))] == [own.grid for own in victims]
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(plain, tmp_path, caplog, monkeypatch):
     distributed = pytest.importorskip("distributed", reason="needs the optional group: pip install '.[dask]'")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}

@@ -59,6 +59,7 @@ def unbroken(tmp_path_factory):
     return (folder / "results.csv").read_text()
 
 
+@pytest.mark.long
 def test_a_killed_sweep_resumes(tmp_path, unbroken):
     finished = {}
     for stop in signal.SIGKILL, signal.SIGINT:
@@ -74,6 +75,7 @@ def test_a_killed_sweep_resumes(tmp_path, unbroken):
     assert finished.items() <= units(tmp_path).items(), "finished work was done again"
 
 
+@pytest.mark.long
 def test_two_sweeps_share_a_folder(tmp_path, unbroken):
     for process in [start(tmp_path, *BUDGETS[:2]), start(tmp_path, *BUDGETS[1:])]:
         messages = process.communicate()[1]
@@ -137,6 +139,7 @@ def test_stored_work_is_one_step_of_progress(data, tmp_path):
     assert resumed[0] == 0 and resumed[1] >= 4 and resumed[-1] == 6
 
 
+@pytest.mark.long
 def test_a_victims_file_is_reused_only_while_unchanged(data, tmp_path, tunings):
     file = tmp_path / "mine.py"
     source = "import lp_jax as lp\ndef make():\n    return lp.victims.mlp(lp.victims.Stopping(2))\n"

@@ -83,6 +83,7 @@ def test_a_victim_sees_neither_test_labels_nor_clean_labels(data, monkeypatch):
     assert (predictions(data, poison, peeking) != predictions(other, poison, peeking)).any()
 
 
+@pytest.mark.long
 def test_threads_and_batches_agree(data):
     threads, batches = (
         lp.evaluate(data, "sgc-bin", "20%", "gcn:epochs=30", batched=flag, **SMALL) for flag in (False, True)

@@ -95,7 +95,7 @@ def test_a_loss_is_what_is_minimised(data, task):
     assert as_loss("gce")(jnp.log(chances), jnp.eye(2)[:1]) == pytest.approx((1 - 0.2**0.7) / 0.7)
 
 
-@pytest.mark.parametrize("traceable", [True, False])
+@pytest.mark.parametrize("traceable", [long(True), False])
 def test_adaptive_plans_around_the_wrapped_victims_filter(data, task, traceable):
     bare = lp.attacks.adaptive("ridge", folds=2, keep=1, steps=5)(KEY, data.graph, task, 5).labels
     watched = bare != task.labels
