@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from lp_jax.graph.contraction import contract
 from lp_jax.graph.printing import Brief
 from lp_jax.graph.product import product
 
@@ -104,11 +105,18 @@ class Chain(Brief):
         return self.right.T @ (self.left.T @ dense)
 
     def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
-        return self.left @ (self.right @ dense)
+        return self.left @ multiply(self.right, dense)
 
 
 Matrix = Sparse | jax.Array
 """Either kind; both multiply with `@`."""
+
+
+def multiply(matrix: Matrix | Chain, dense: Float[Array, "columns ..."]) -> Float[Array, "rows ..."]:
+    """`matrix @ dense`, which for two dense matrices is `contract`."""
+    if isinstance(matrix, Sparse | Chain) or (matrix.ndim, dense.ndim) != (2, 2):
+        return matrix @ dense
+    return contract(matrix, dense)
 
 
 def map_entries(matrix: Matrix, change: Callable[[Array, Array, Array], Array]) -> Matrix:

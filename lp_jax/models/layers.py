@@ -9,42 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from lp_jax.graph import Chain, Matrix, Sparse
-from lp_jax.graph.precision import full_precision
-
-# A product with fewer multiplications than this needs no help.
-SMALL = 2**18
-
-
-# A derivative's rules are traced late, outside whatever set the precision.
-_exact = full_precision(jnp.matmul)
-
-
-@jax.custom_jvp
-def _matmul(inputs: Float[Array, "nodes inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
-    return _exact(inputs, kernel)
-
-
-@full_precision
-def _kernel_tangent(tangent: Array, _result: Array, inputs: Array, _kernel: Array) -> Array:
-    def on_cpu(inputs: Array, tangent: Array) -> Array:
-        # The gradient is the transpose of this. XLA's fast product cannot contract the rows of both factors, so the
-        # barriers make it transpose one first: a thin one, or else the inputs, which is free where they are constant.
-        barrier = jax.lax.optimization_barrier
-        if tangent.shape[1] < 32:
-            return barrier(barrier(tangent.T) @ inputs.T).T
-        return (tangent.T @ barrier(inputs.T)).T
-
-    return jax.lax.platform_dependent(inputs, tangent, cpu=on_cpu, default=jnp.matmul)
-
-
-_matmul.defjvps(lambda tangent, _result, _inputs, kernel: _exact(tangent, kernel), _kernel_tangent)
-
-
-def multiply(inputs: Matrix | Chain, kernel: Float[Array, "inputs outputs"]) -> Float[Array, "nodes outputs"]:
-    """`inputs @ kernel`, with a fast gradient."""
-    if isinstance(inputs, Sparse | Chain) or inputs.size * kernel.shape[1] < SMALL:
-        return inputs @ kernel
-    return _matmul(*(part.astype(jnp.result_type(inputs, kernel)) for part in (inputs, kernel)))
+from lp_jax.graph.sparse import multiply
 
 
 class Linear(nn.Module):

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from lp_jax.graph.contraction import contract
 from lp_jax.graph.precision import full_precision
 from lp_jax.victims.links import Encoded
 
@@ -29,7 +30,7 @@ class Sent(NamedTuple):
 
 def weigh(first: Float[Array, "rows hidden"], second: Float[Array, "columns hidden"], allowed: Array) -> Array:
     """The weights of the allowed edges between two sets of nodes: the products of their encodings, unless weak."""
-    weights = first @ second.T
+    weights = contract(first, second, (1, 1))
     return jnp.where(allowed & (weights >= WEAKEST_EDGE), weights, 0)
 
 

@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lp_jax import models
 from lp_jax.graph import Graph, Sparse, View
+from lp_jax.graph.contraction import contract
 from lp_jax.graph.product import inner_products
 from lp_jax.graph.sparse import map_entries
-from lp_jax.models.layers import multiply
 from lp_jax.models.training import apply, initialise
 from lp_jax.surrogates.blocks import by_blocks, indicators
 from lp_jax.surrogates.ridge import ridge_influence
@@ -63,7 +63,7 @@ def reconstruction_loss(graph: Graph, embedding: Encoded, pairs: int = 50) -> Fl
     """
     links, fixed = graph.adjacency.entries, jax.lax.stop_gradient(embedding)
     products = jnp.where(links.values != 0, inner_products(links.rows, links.columns, fixed, fixed), 0)
-    loops, square = links.rows[:, None] == links.columns, multiply(fixed.T, fixed)
+    loops, square = links.rows[:, None] == links.columns, contract(fixed, fixed, (0, 0))
     errors, squares = jnp.where(loops | (links.values == 0), 0, products - 1), jnp.where(loops, products, 0)
     share = pairs / max(graph.nodes - 1, 1)  # of the ordered pairs of two nodes
     total = (errors**2).sum() / 2 + share * ((square**2).sum() - (squares**2).sum())

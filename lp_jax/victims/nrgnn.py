@@ -12,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from lp_jax import models
 from lp_jax.errors import require_count
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.contraction import contract
 from lp_jax.graph.precision import full_precision
-from lp_jax.models.layers import drop_if, multiply
+from lp_jax.models.layers import drop_if
 from lp_jax.victims import links
 from lp_jax.victims.hearing import Sent, hear, weigh
 from lp_jax.victims.training import Stopping, train
@@ -62,7 +63,7 @@ def propagation(
 
     def gather(miner: Values, final: Values) -> list[Values]:
         both, border = jnp.hstack([miner, final]), miner.shape[1]  # side by side, they share each pass over the edges
-        total = (given @ both + _spread(training, both[nodes])).at[nodes].add(multiply(training, both))
+        total = (given @ both + contract(training, both[nodes], (0, 0))).at[nodes].add(contract(training, both))
         if confident is not None:
             sent = Sent(speaking, both[senders].at[:, :border].set(0) * (graph.nodes / len(senders)))
             total = hear(total, confident, senders, encoded, sent)
@@ -76,14 +77,6 @@ def propagation(
         return first * miner, second * final
 
     return step
-
-
-def _spread(weights: Float[Array, "slots nodes"], values: Float[Array, "slots width"]) -> Values:
-    """`weights.T @ values`, written so that neither the weights nor their gradient is transposed."""
-    product = values.T @ weights
-    if values.shape[1] <= 32:  # XLA would fold the transpose into the product, which on a CPU is slow for a thin one
-        product = jax.lax.platform_dependent(product, cpu=jax.lax.optimization_barrier, default=lambda own: own)
-    return product.T
 
 
 class Classifier(nn.Module):

@@ -11,9 +11,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from lp_jax import models
 from lp_jax.graph import Graph, View, loop_on_cpu
+from lp_jax.graph.contraction import contract
 from lp_jax.graph.precision import full_precision
 from lp_jax.graph.sparse import from_lists
-from lp_jax.models.layers import drop_if, multiply
+from lp_jax.models.layers import drop_if
 from lp_jax.victims import links
 from lp_jax.victims.embedding import unit_rows
 from lp_jax.victims.training import Stopping, train
@@ -51,7 +52,7 @@ def _propagation(
     graph: Graph, edges: Candidates, embedding: links.Encoded
 ) -> tuple[links.Propagate, Float[Array, "slots nodes"]]:
     """A step on the graph with the edges added, and the weights of those that lead to training nodes."""
-    weights = embedding[edges.nodes] @ embedding.T
+    weights = contract(embedding[edges.nodes], embedding, (1, 1))
     weights = jnp.where(weights >= WEAKEST_EDGE, weights, 0)
     listed = jnp.take_along_axis(weights, edges.outward, 1) * edges.outward_real
     outward, inward = from_lists(edges.outward, listed, graph.nodes).T, weights * edges.inward
@@ -60,7 +61,7 @@ def _propagation(
 
     def propagate(values: Array) -> Array:
         total = given @ (values := scale * values) + outward @ values[edges.nodes]
-        return scale * total.at[edges.nodes].add(multiply(inward, values))
+        return scale * total.at[edges.nodes].add(contract(inward, values))
 
     return propagate, inward
 
@@ -83,7 +84,7 @@ class Network(nn.Module):
         )
         bias = self.param("second", nn.initializers.zeros, (2, self.classes))
         dropped, whole = (
-            jax.nn.log_softmax(propagate(multiply(own, kernel)).reshape(-1, *bias.shape) + bias)
+            jax.nn.log_softmax(propagate(contract(own, kernel)).reshape(-1, *bias.shape) + bias)
             for own in (drop_if(self, train, hidden, self.dropout), hidden)
         )
         return Outputs(dropped, whole, embedding, inward)

@@ -64,7 +64,7 @@ def test_victims_lower_for_cuda_and_tpu(name, data, task):
 
 
 def test_a_large_layers_derivatives_keep_their_precision():
-    lowers(jax.grad(lambda pair: lp.models.layers.multiply(*pair).sum()), (jnp.ones((99, 99)),) * 2)
+    lowers(jax.grad(lambda pair: lp.graph.sparse.multiply(*pair).sum()), (jnp.ones((99, 99)),) * 2)
 
 
 DRIVEN_BY_THE_HOST = {
