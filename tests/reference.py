@@ -63,3 +63,9 @@ CHEAP = {"victims": {"v": constant(TABLE)}, "protocol": TINY, "pool_size": 30}
 def long(*values, **more):
     """A case of a parametrised test that `make test` leaves to `make test-all`."""
     return pytest.param(*values, marks=pytest.mark.long, **more)
+
+
+def long_but(cases, *quick):
+    """Every case, of which `make test` runs only the quick ones."""
+    assert set(quick) <= set(cases)
+    return [case if case in quick else long(case) for case in cases]

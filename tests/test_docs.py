@@ -33,7 +33,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
         assert names["many"].labels.shape == (100, 160) and (names["many"].flips == 16).all()
 
 
-@pytest.mark.parametrize(("guide", "name"), [("attack", "hubs"), long("defence", "sieve")])
+@pytest.mark.long
+@pytest.mark.parametrize(("guide", "name"), [("attack", "hubs"), ("defence", "sieve")])
 def test_a_guides_offline_commands_run(guide, name, tmp_path, monkeypatch, cli, optimised):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / f"docs/test-your-{guide}.md").read_text("utf-8")

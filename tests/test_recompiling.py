@@ -75,6 +75,7 @@ def test_a_victim_is_tuned_as_it_is_now(kind, setting, data, task):
         assert (lp.tune(KEY, victim, data.graph, task.view, task.labels, **ONCE).predictions == wanted).all()
 
 
+@pytest.mark.long
 def test_so_is_a_built_in_one_on_a_graph_of_the_users_own_class(setting, data, task):
     read, write = setting
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, check_revision, in_float64, long
+from reference import KEY, check_revision, in_float64, long_but
 
 import lp_jax as lp
 from lp_jax import registry
@@ -18,9 +18,7 @@ EVERY = [name + SHORT.get(name[:4], "") for name in registry.ATTACKS]
 # Made for the GCN, these are other names' very code, which a test below shows.
 TWINS = {"meta-adaptive:steps=10": "meta-expanded:steps=10", "meta-bin-adaptive:steps=10": "meta-bin:steps=10"}
 NAMES = [name for name in EVERY if name not in TWINS]
-# `make test` runs these cases for one attack of each family that shares its code, if that compiles quickly.
-QUICK = {"rnd", "deg-bin", "noise", "lp", "mg", "ntk-bin", "margin"}
-CASES = [name if name in QUICK else long(name) for name in NAMES]
+CASES = long_but(NAMES, "rnd", "ntk-bin")
 
 
 @functools.cache

@@ -35,7 +35,7 @@ def permitted(rule, task, influence):
 
 
 @pytest.mark.parametrize("name", [long("sgc"), "ntk"])
-@pytest.mark.parametrize("rule", ["any_class", "fixed", "binary"])
+@pytest.mark.parametrize("rule", ["any_class", long("fixed"), "binary"])
 def test_equals_brute_force_and_the_integer_program(data, name, rule):
     for size, budgets in (7, (1, 2)), (60, (3, 20)):
         task, surrogate, influence, gain = problem(data, size, name)
@@ -74,7 +74,7 @@ def test_proposition_1_equals_brute_force_and_may_flip_fewer():
 
 
 @pytest.mark.parametrize(
-    ("classes", "pairs"), [(3, [(0, 1), (1, 2)]), (4, [(0, 1), (2, 3)]), (5, [(0, 1), (2, 3), (3, 4)])]
+    ("classes", "pairs"), [(3, [(0, 1), (1, 2)]), long(4, [(0, 1), (2, 3)]), long(5, [(0, 1), (2, 3), (3, 4)])]
 )
 def test_binary_passes_its_budget_on_pair_by_pair(classes, pairs):
     data = lp.synthetic(150, classes, 40)

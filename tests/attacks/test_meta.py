@@ -49,7 +49,7 @@ def test_straight_through_parts_are_hard_with_soft_gradients():
 
 @pytest.mark.parametrize(
     ("loss", "steps"),
-    [(attacks.accuracy_loss(hard=False), 15), (attacks.cross_entropy_loss(), 27), (attacks.margin_loss(), 4)],
+    [(attacks.accuracy_loss(hard=False), 15), long(attacks.cross_entropy_loss(), 27), long(attacks.margin_loss(), 4)],
 )
 @jax.enable_x64()
 def test_meta_gradients_equal_finite_differences(data, task, loss, steps):
@@ -105,7 +105,7 @@ def test_adam_without_eps_root_is_flagged(data, task):
     assert not attacks.meta(learner=learner)(KEY, data.graph, task, 6).ok
 
 
-@pytest.mark.parametrize("name", [long("gat"), "appnp", "cpgcn"])
+@pytest.mark.parametrize("name", [long("gat"), "appnp", long("cpgcn")])
 @jax.enable_x64()
 def test_a_meta_gradient_goes_through_the_victims_own_training(data, task, name):
     victim = getattr(lp.victims, name)()

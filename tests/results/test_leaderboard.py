@@ -62,6 +62,7 @@ def test_attacks_are_ranked_by_what_they_leave_and_uncapped_noise_is_not():
     assert rank_attacks(ROWS, "partial", ["10%"], 6, "a")["attack"].tolist() == ["a"]
 
 
+@pytest.mark.long
 def test_published_rows_come_out_again_and_a_copy_ties_with_its_original(optimised):
     board = lp.leaderboard({"copy": "ridge"}, **QUICK)
     victims, own = board.victims.set_index("victim"), board.rows.query("victim == 'copy'")

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from reference import KEY, matrices, ridge
+from reference import KEY, long, matrices, ridge
 
 import lp_jax as lp
 from lp_jax.surrogates import ntk_kernel, stax
@@ -21,7 +21,7 @@ def test_the_fast_arctangent_is_right_to_rounding():
     assert jax.jit(arctan2, static_argnums=2)(0.0, 0.0, 1.5) == 1.5
 
 
-@pytest.mark.parametrize(("words", "size"), [(6, 30), (40, 30), (2, 80), (40, 80)])
+@pytest.mark.parametrize(("words", "size"), [(6, 30), (40, 30), long(2, 80), long(40, 80)])
 def test_sgc_equals_primal_ridge(words, size):
     data = lp.synthetic(160, 3, 60, words=words)
     task = lp.take(lp.draw_tasks(KEY, data, 1, pool_size=size), 0)
@@ -93,7 +93,7 @@ def test_loading_stax_leaves_jax_as_it_was():
     assert not hasattr(jax, "ShapedArray") and not hasattr(jax.random, "KeyArray")
 
 
-@pytest.mark.parametrize("words", [5, None])
+@pytest.mark.parametrize("words", [5, long(None)])
 @pytest.mark.parametrize("name", ["sgc", "ntk", "pagerank"])
 def test_an_operator_equals_its_matrix(name, words):
     graph, surrogate = lp.synthetic(200, 3, 50, words=words).graph, getattr(lp.surrogates, name)()
@@ -130,7 +130,7 @@ def test_sgc_with_more_labels_than_features_fits_the_training_labels_and_holds_n
 
 
 @pytest.mark.parametrize(
-    ("layers", "activation"), [(3, stax.Relu()), (4, stax.Erf()), (2, stax.Gelu()), (1, stax.Relu())]
+    ("layers", "activation"), [(3, stax.Relu()), long(4, stax.Erf()), long(2, stax.Gelu()), long(1, stax.Relu())]
 )
 def test_deeper_kernels_and_other_activations_equal_dense_aggregate(layers, activation):
     graph, view = small()

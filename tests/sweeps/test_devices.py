@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference import KEY, TINY, default_config, long
+from reference import KEY, TINY, default_config, long_but
 
 import lp_jax as lp
 from lp_jax import registry
@@ -40,13 +40,13 @@ def lowers(function, *arguments):
     assert all(are_exact(text))
 
 
-@pytest.mark.parametrize("name", registry.ATTACKS)
+@pytest.mark.parametrize("name", long_but(registry.ATTACKS, "deg-bin", "ntk-bin", "lp", "meta-bin", "margin"))
 def test_attacks_lower_for_cuda_and_tpu(name, data, tasks):
     attack = registry.as_attack(name, "gcn" if name.startswith("meta") else "robust")
     lowers(lambda *a: jax.vmap(attack, (0, None, 0, None))(*a).labels, jax.random.split(KEY, 3), data.graph, tasks, 3)
 
 
-@pytest.mark.parametrize("name", registry.VICTIMS)
+@pytest.mark.parametrize("name", long_but(registry.VICTIMS, "gcn", "appnp", "robust", "vote"))
 def test_victims_lower_for_cuda_and_tpu(name, data, task):
     victim = registry.as_victim(name)
     graph = Clustered.of(data.graph, communities=jnp.zeros(160, int)) if name == "cpgcn" else victim.prepare(data.graph)
@@ -74,7 +74,7 @@ DRIVEN_BY_THE_HOST = {
 }
 
 
-@pytest.mark.parametrize("name", DRIVEN_BY_THE_HOST)
+@pytest.mark.parametrize("name", long_but(DRIVEN_BY_THE_HOST, "audit", "prepare"))
 def test_work_that_the_host_drives_keeps_its_precision(name, tmp_path):
     data = lp.synthetic(83, 3, 40, words=6)  # of a size that no other test has, so that its programs are new
     jax.config.update("jax_dump_ir_to", str(tmp_path))
@@ -97,6 +97,7 @@ def test_the_batched_programs_lower_for_cuda_and_tpu(stage, data, tasks):
     lowers(lambda graph, jobs: runners.run_batch(work, 4, mesh, graph, jobs), data.graph, jobs)
 
 
+@pytest.mark.long
 def test_the_certificate_and_rechecking_lower_for_cuda_and_tpu(data, tasks):
     def floor(task):
         return lp.assurance.certified_floor(jnp.ones((160, 30)), task.labels, task.belief, 3, 3)
@@ -155,7 +156,8 @@ def test_a_batch_is_divided_evenly(room, sizes, data, task, monkeypatch):
     assert seen == [sizes]
 
 
-@pytest.mark.parametrize("batched", [False, long(True)])
+@pytest.mark.long
+@pytest.mark.parametrize("batched", [False, True])
 def test_budgets_are_one_job_and_give_what_each_gives_alone(batched, data, monkeypatch):
     jobs, submit = [], Bench.submit
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax._src import compiler
+from reference import long
 
 import lp_jax as lp
 from lp_jax import registry
@@ -66,7 +67,7 @@ def test_fits(data, optimised):
     assert found["epochs"].tolist() == [0]
 
 
-@pytest.mark.parametrize("work", ["threads", "batches", "certify"])
+@pytest.mark.parametrize("work", ["threads", long("batches"), long("certify")])
 def test_every_loop_of_products_in_a_worker_thread_is_compiled_for_it(work, monkeypatch):
     seen, compile = [], compiler.compile_or_get_cached
 
@@ -84,7 +85,7 @@ def test_every_loop_of_products_in_a_worker_thread_is_compiled_for_it(work, monk
     assert seen and all(seen)
 
 
-@pytest.mark.parametrize("kind", ["attack", "aimed attack", "strategy", "prepare", "host victim"])
+@pytest.mark.parametrize("kind", ["attack", long("aimed attack"), "strategy", "prepare", "host victim"])
 def test_other_code_waits_for_the_work_under_way(kind, data, monkeypatch):
     running, overlaps, run = set(), [], Threads.__call__
 

@@ -100,6 +100,7 @@ def test_a_result_does_not_depend_on_the_rest_of_the_sweep(data):
     pd.testing.assert_frame_equal(one, many.query("split == 0 and attack != 'deg' and k != 3").reset_index(drop=True))
 
 
+@pytest.mark.long
 def test_attack_and_tuned_victim_in_one_call_equal_the_harness(data):
     from lp_jax.threats.splits import draw_splits
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, matrices, ridge
+from reference import KEY, long_but, matrices, ridge
 
 import lp_jax as lp
 
@@ -45,7 +45,7 @@ ATTACKS = {
 }
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", long_but(ATTACKS, "ntk", "lp"))
 def test_validation_labels_do_not_steer_an_attack(name, data, divided):
     first, second = lp.attacks.class_pairs(divided)[0]
     in_pair = ~divided.flippable & ((divided.labels == first) | (divided.labels == second))
@@ -57,6 +57,7 @@ def test_validation_labels_do_not_steer_an_attack(name, data, divided):
         assert (one != divided.labels[divided.flippable]).sum() == budget
 
 
+@pytest.mark.long
 def test_adaptive_models_and_judges_the_victim_on_its_fixed_division(data, divided):
 
     ridge_victim, masks = lp.victims.ridge(), []

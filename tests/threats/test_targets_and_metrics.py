@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from reference import KEY, TINY, long, matrices, one_hot, ridge
+from reference import KEY, TINY, long_but, matrices, one_hot, ridge
 from sklearn import metrics
 
 import lp_jax as lp
@@ -16,7 +16,7 @@ SHORT = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", [long(name) if name == "adaptive" else name for name in SHORT])
+@pytest.mark.parametrize("name", long_but(SHORT, "ntk-bin", "lp"))
 def test_every_attack_with_an_objective_follows_its_targets(name, data, task):
     attack = registry.as_attack(SHORT[name], "ridge")
     one, other = (attack(KEY, data.graph, task.replace(aim=task.belief == own), 6).labels for own in (0, 2))

@@ -35,7 +35,7 @@ LOGISTIC = from_function(logistic, default={"C": 1e-6, "solver": "lbfgs"}, space
 STRONG = from_function(logistic, default={"C": 10, "solver": "lbfgs"}, weighs=True)
 
 
-@pytest.mark.parametrize("inner", [GCN, "ridge", STRONG], ids=["gcn", "ridge", "function"])
+@pytest.mark.parametrize("inner", [long(GCN), "ridge", STRONG], ids=["gcn", "ridge", "function"])
 def test_a_filtered_label_has_no_effect_and_a_relabelled_one_has_its_new_one(inner, data, task, steady):
     poisoned = jnp.where(MASK & ~EVEN, (task.labels + 1) % 3, task.labels)
     clean, dropping = predictions(inner, data, task), filtered(inner, lambda *_: EVEN)
@@ -47,7 +47,7 @@ def test_a_filtered_label_has_no_effect_and_a_relabelled_one_has_its_new_one(inn
 
 
 @pytest.mark.parametrize(
-    "inner", [GCN, "robust", long(lp.victims.rtgnn(40)), STRONG], ids=["gcn", "robust", "rtgnn", "function"]
+    "inner", [long(GCN), "robust", long(lp.victims.rtgnn(40)), STRONG], ids=["gcn", "robust", "rtgnn", "function"]
 )
 def test_a_class_with_more_weight_is_predicted_more(inner, data, task):
     heavy = weighted(inner, lambda key, graph, view, labels: jnp.where(labels == 2, 30.0, 1.0))
@@ -95,7 +95,8 @@ def test_a_loss_is_what_is_minimised(data, task):
     assert as_loss("gce")(jnp.log(chances), jnp.eye(2)[:1]) == pytest.approx((1 - 0.2**0.7) / 0.7)
 
 
-@pytest.mark.parametrize("traceable", [long(True), False])
+@pytest.mark.long
+@pytest.mark.parametrize("traceable", [True, False])
 def test_adaptive_plans_around_the_wrapped_victims_filter(data, task, traceable):
     bare = lp.attacks.adaptive("ridge", folds=2, keep=1, steps=5)(KEY, data.graph, task, 5).labels
     watched = bare != task.labels

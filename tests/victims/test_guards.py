@@ -45,6 +45,7 @@ def reweighted(graph):
     return graph.replace(features=map_entries(graph.features, lambda row, column, x: x * (1 - 2 * (column % 2))))
 
 
+@pytest.mark.long
 def test_a_victim_that_changes_the_features_trains_on_them(data, task):
     victim, changed = dataclasses.replace(GCN, prepare=reweighted), reweighted(data.graph)
     right = lp.tune(KEY, GCN, changed, lp.take(lp.make_views(changed, task.pool[None]), 0), task.labels, **ONCE)

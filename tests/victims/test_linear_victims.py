@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, one_hot
+from reference import KEY, long, one_hot
 
 import lp_jax as lp
 from lp_jax import registry
@@ -39,7 +39,7 @@ def test_no_node_follows_where_neighbours_are_no_more_alike_than_others():
     assert trust[0] < 0.1 and trust[1] > 0.9
 
 
-@pytest.mark.parametrize("name", ["robust", "vote"])
+@pytest.mark.parametrize("name", ["robust", long("vote")])
 def test_a_victim_that_tunes_nothing_trains_on_the_whole_pool_and_validates_on_folds(name, data, task):
     victim, noisy = registry.as_victim(name), jnp.arange(30) % 3
     graph, half = victim.prepare(data.graph), jnp.arange(30) < 15

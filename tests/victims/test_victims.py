@@ -3,7 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import KEY, check_revision, default_config, in_float64, matrices, one_hot
+from reference import KEY, check_revision, default_config, in_float64, long, matrices, one_hot
 from sklearn.metrics import adjusted_rand_score
 
 import lp_jax as lp
@@ -28,7 +28,7 @@ def test_every_victim_learns_and_validates_what_it_predicts(name, data, task):
 
 
 @pytest.mark.parametrize(("module", "hops"), [(lp.models.MLP, 0), (lp.models.GAT, 2), (lp.models.JKNet, 3)])
-@pytest.mark.parametrize("words", [3, None])
+@pytest.mark.parametrize("words", [3, long(None)])
 def test_the_receptive_field_gives_the_whole_graphs_logits(module, hops, words):
     graph, network = lp.synthetic(300, 3, 100, words=words, degree=2).graph, module(3, hidden=4)
     view = lp.take(lp.make_views(graph, np.arange(0, 300, 50)[None], hops), 0)
