@@ -25,7 +25,7 @@ from lp_jax.registry import VICTIMS
 from lp_jax.results import to_csv
 
 # The library's earlier commits in the benchmark. Their rows stand, but for built-ins that have a new revision.
-EARLIER = ("36414930fa", "6db4b95623", "d595fee77c", "b515a2b608", "5323a26361", "f581225891")
+EARLIER = ("36414930fa", "6db4b95623", "d595fee77c", "b515a2b608", "5323a26361", "f581225891", "41ce93ae25")
 SMALL, LARGE = ["synthetic", "chameleon_filtered"], ["amazon_photo"]
 ALL = GRAPHS + SMALL + LARGE
 CERTIFIED = ["vote", "robust", "ridge"]
