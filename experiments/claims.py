@@ -136,15 +136,14 @@ def binary(rows: pd.DataFrame) -> Line:
 
 
 def transfers(rows: pd.DataFrame) -> Line:
-    drops, protocols = {}, {}
-    for protocol in "quick", "standard":  # the fuller one replaces the other
-        cells = select(rows, protocol=protocol, dataset="cora_ml", budget="20%", victim=None)
-        for victim, own in cells.groupby("victim"):
-            if victim != "gcn" and {"ntk-bin", "rnd"} <= {*own["attack"]}:
-                drops[victim], protocols[victim] = gap(own, ["ntk-bin"], ["rnd"]), protocol
-    quick = ", ".join(name for name in sorted(protocols) if protocols[name] == "quick")
+    cells = select(rows, protocol="standard", dataset="cora_ml", budget="20%", victim=None)
+    drops = {
+        victim: gap(own, ["ntk-bin"], ["rnd"])
+        for victim, own in cells.groupby("victim")
+        if victim != "gcn" and {"ntk-bin", "rnd"} <= {*own["attack"]}
+    }
     absent = ", ".join(name for name in lp.registry.VICTIMS if name not in [*drops, "gcn"])
-    where = "cora_ml, 20%" + f"; quick for {quick}" * bool(quick) + f"; not measured on {absent}" * bool(absent)
+    where = "cora_ml, 20%" + f"; not measured on {absent}" * bool(absent)
     span = sorted(own.mean for own in drops.values())
     return (
         "Poison made for a GCN transfers, to defences too",
