@@ -158,6 +158,7 @@ def table(rows: pd.DataFrame) -> Table:
     caption = (
         "Points of accuracy, with 95% intervals, over the three graphs and the budgets run. A part is undecided where "
         f'its interval allows both answers. "About" is within {ABOUT} points. In claim 3, "clearly" is corrected for '
-        "the number of cells. Claim 1 compares different pools, so its intervals are unpaired."
+        "the number of cells. Claim 1 compares different pools, so its intervals are unpaired. Claims 2 and 4 to 6 use "
+        "protocol standard."
     )
     return Table("The paper's claims", caption, ["Claim", "Measured", "Verdict"], body)
